@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitserve.app.query import format_query
+from logitserve.app.codecs.query import format_query
 from logitserve.exceptions import InputError, LogitserveError, OptionError, Problem
 from logitserve.messages import Message
 from logitserve.protocol import ERROR_STATUSES, ProblemDetail, serialize_message

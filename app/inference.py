@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitserve.app.loaded_model import LoadedModel
-from logitserve.app.query import RowOptions
+from logitserve.app.codecs.query import RowOptions
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.model.features import Floats
 from logitserve.model.predictor import Predictions
 from logitserve.protocol import RowId

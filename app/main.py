@@ -15,11 +15,12 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 
 from logitserve.app.error_responses import CLIENT_ERRORS, handle_error
-from logitserve.app.logs import build_log_config
 from logitserve.app.middleware.authentication import OPEN_PATHS, PROBE_PATHS, AuthenticationMiddleware
 from logitserve.app.middleware.dispatch import DirectDispatchMiddleware
 from logitserve.app.middleware.hosts import HostMiddleware, is_loopback
 from logitserve.app.middleware.observability import ObservabilityMiddleware
+from logitserve.app.observability.logs import build_log_config
+from logitserve.app.observability.tracing import get_telemetry_config, get_tracing_middleware, is_tracing_enabled
 from logitserve.app.routes import batch, health, layout, models, monitor, pages, single_row
 from logitserve.app.routes.platforms import endpoints as platforms
 from logitserve.app.routes.v2 import inference as v2_inference
@@ -27,7 +28,6 @@ from logitserve.app.routes.v2 import metadata as v2_metadata
 from logitserve.app.routes.v2.messages import HEADER_LENGTH
 from logitserve.app.service import Service
 from logitserve.app.settings import Settings, read_settings
-from logitserve.app.tracing import get_telemetry_config, get_tracing_middleware, is_tracing_enabled
 from logitserve.exceptions import LogitserveError
 
 _REQUEST_HEADERS = ["Authorization", "Content-Encoding", "X-API-Key", "X-Request-ID", HEADER_LENGTH]

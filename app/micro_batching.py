@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from logitserve.app.inference import Inference, Observer
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.registry.loaded_model import LoadedModel
 
 type BatchFunction[Item, Result, Options] = Callable[
     [LoadedModel, list[Item], Options], tuple[Inference, Sequence[Result]]

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.types import Scope
 
-from logitserve.app.body_reader import BodyReader
-from logitserve.app.capacity import Capacity
-from logitserve.app.executor import Executor
 from logitserve.app.inference import Inference, Observer
-from logitserve.app.loaded_model import LoadedModel
-from logitserve.app.logs import describe_exception, logger
-from logitserve.app.metrics import Metrics
+from logitserve.app.limits.body_reader import BodyReader
+from logitserve.app.limits.capacity import Capacity
+from logitserve.app.limits.executor import Executor
+from logitserve.app.limits.time_slice import TimeSlice
 from logitserve.app.micro_batching import MicroBatcher
-from logitserve.app.registry import Registry
+from logitserve.app.observability.logs import describe_exception, logger
+from logitserve.app.observability.metrics import Metrics
+from logitserve.app.registry.loaded_model import LoadedModel
+from logitserve.app.registry.model_registry import Registry
 from logitserve.app.scope import SERVICE_KEY
 from logitserve.app.settings import Settings
-from logitserve.app.time_slice import TimeSlice
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 
 if TYPE_CHECKING:
-    from logitserve.app.prediction_log import PredictionLog
+    from logitserve.app.observability.prediction_log import PredictionLog
 
 # Polling needs no file events, which network and container mounts often do not send.
 _POLL_SECONDS = 0.5
@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.5
 class Service:
     def __init__(self, settings: Settings, shared_directory: Path | None) -> None:
         self.settings = settings
-        self.registry = Registry(Store.at(settings.models), shared_directory)
+        self.registry = Registry(Store.from_directory(settings.models), shared_directory)
         if shared_directory is None:
             self.registry.load_all()
         else:
@@ -42,7 +42,7 @@ class Service:
         self.observers: list[Observer] = []
         self.prediction_log: PredictionLog | None = None
         if settings.prediction_log:
-            from logitserve.app import prediction_log  # It imports SQLAlchemy.
+            from logitserve.app.observability import prediction_log  # It imports SQLAlchemy.
 
             self.prediction_log = prediction_log.PredictionLog(settings, self.metrics.registry)
             self.observers.append(self.prediction_log.record)

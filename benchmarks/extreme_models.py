@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from logitserve.model.store import compute_digest
+from logitserve.store.versions import compute_digest
 
 _TRAINING = {"rows": 1000, "trainer": "gd", "l2": 1, "learning_rate": None, "iterations": 1, "converged": True}
 _VALIDATION = {"sensitivity": None, "folds": 5, "repeats": 1, "seed": 0}

@@ -11,7 +11,7 @@ import polars as pl
 
 import logitserve
 from benchmarks.workspace import get_work_path
-from logitserve.model.store import get_bundled_directory
+from logitserve.store.versions import get_bundled_directory
 
 _TRAINING_ROW_COUNT = 5000
 

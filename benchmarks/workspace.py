@@ -10,7 +10,7 @@ import polars as pl
 
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.features import Floats
-from logitserve.model.store import Store, get_bundled_directory
+from logitserve.store.versions import Store, get_bundled_directory
 from logitserve.training.tumor import RECIPE
 
 HERE = Path(__file__).parent
@@ -28,7 +28,10 @@ def get_work_path(name: str) -> Path:
 
 
 def get_tumor_weights() -> list[float]:
-    return [term.estimate for term in compute_coefficients(Store.at(get_bundled_directory()).load("tumor").model)]
+    return [
+        term.estimate
+        for term in compute_coefficients(Store.from_directory(get_bundled_directory()).load("tumor").model)
+    ]
 
 
 def compute_malignancy(rows: Floats) -> Floats:

@@ -20,8 +20,8 @@ from logitserve.exceptions import (
 
 if TYPE_CHECKING:
     from logitserve.api import Model, import_coefficients, import_sklearn, load_model, train
-    from logitserve.client import Client
-    from logitserve.training.estimator import AdditiveLogisticClassifier
+    from logitserve.client.http_client import Client
+    from logitserve.training.estimators.additive import AdditiveLogisticClassifier
 
 __all__ = [
     "AdditiveLogisticClassifier",
@@ -47,8 +47,8 @@ __all__ = [
 
 # These are imported on first use, because their modules import numpy.
 _LAZY_MODULES = {
-    "AdditiveLogisticClassifier": "training.estimator",
-    "Client": "client",
+    "AdditiveLogisticClassifier": "training.estimators.additive",
+    "Client": "client.http_client",
     **dict.fromkeys(["Model", "import_coefficients", "import_sklearn", "load_model", "train"], "api"),
 }
 

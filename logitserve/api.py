@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 from logitserve.evaluation.options import EvaluationOptions
 from logitserve.exceptions import emit_warning
 from logitserve.interop.options import CoefficientOptions, ExportOptions, ImportOptions
-from logitserve.io.options import ReadOptions, SourceOptions, WriteOptions
 from logitserve.messages import Message, Notifier, OptionFormatter, format_keywords
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.predictor import Predictor
-from logitserve.model.publishing import Publication, RegressionCheck, check_name, compute_version, publish_version
-from logitserve.model.store import Directory, Store
 from logitserve.options import PredictOptions, parse_options
+from logitserve.store.publishing import Publication, RegressionCheck, check_name, compute_version, publish_version
+from logitserve.store.versions import Directory, Store
+from logitserve.tables.options import ReadOptions, SourceOptions, WriteOptions
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.options import ColumnOptions
 
 if TYPE_CHECKING:
     from logitserve.evaluation.results import Evaluation
     from logitserve.interop.classifier import LogitserveClassifier
-    from logitserve.io.scoring import ScoringSummary
+    from logitserve.scoring.table_scoring import ScoringSummary
 
 
 class Model:
@@ -100,7 +100,7 @@ class Model:
 
     def predict(self, table: Any, *, notify: Notifier = emit_warning, **options: Any) -> Any:
         """The columns that `logitserve score` adds, as the same kind of DataFrame; polars for a path."""
-        from logitserve.io.scoring import score_frame
+        from logitserve.scoring.table_scoring import score_frame
 
         predict_options, read_options = parse_options(options, PredictOptions, SourceOptions)
         return score_frame(table, self._predictor, predict_options, read_options, notify)
@@ -115,7 +115,7 @@ class Model:
         **options: Any,
     ) -> ScoringSummary:
         """Stream `table` with its predictions to the file `output`, or to standard output for None."""
-        from logitserve.io.scoring import score_file
+        from logitserve.scoring.table_scoring import score_file
 
         predicting, reading, writing = parse_options(options, PredictOptions, SourceOptions, WriteOptions)
         return score_file(table, output, self._predictor, predicting, reading, notify, format_options, writing)
@@ -158,7 +158,7 @@ class Model:
 
     def publish(self, models_directory: Directory = None, *, promote: bool = True) -> Publication:
         """As `save`, with the outcome as data."""
-        store = self._store if models_directory is None else Store.at(models_directory)
+        store = self._store if models_directory is None else Store.from_directory(models_directory)
         return publish_version(
             store, self.artifact, self._files, promote=promote, find_regressions=self._find_regressions
         )
@@ -180,12 +180,12 @@ def train(
     """
     from logitserve.training.pipeline import train_model
     from logitserve.training.promotion import find_regressions
+    from logitserve.training.schema.dataset_summary import describe_dataset
     from logitserve.training.schema.loading import open_dataset
-    from logitserve.training.schema.summary import describe_dataset
 
     check_name(name)
     column_options, config, read_options = parse_options(options, ColumnOptions, TrainingConfig, SourceOptions)
-    store = Store.at(models_directory)
+    store = Store.from_directory(models_directory)
     served = store.find_served(name)
     with open_dataset(name, data, column_options, config, read_options, served, notify) as dataset:
         on_read(describe_dataset(dataset))
@@ -198,7 +198,7 @@ def train(
 
 def load_model(name: str, version: str | None = None, models_directory: Directory = None) -> Model:
     """A stored version; by default the served one."""
-    store = Store.at(models_directory)
+    store = Store.from_directory(models_directory)
     stored = store.load(name, version)
     return Model(stored.model, stored.version, stored.read_files(), store)
 
@@ -242,7 +242,7 @@ def import_coefficients(
 
 def _wrap_imported(artifact: ModelArtifact, models_directory: Directory) -> Model:
     from logitserve.interop.estimator import dump_estimator
-    from logitserve.training.report.card import render_card
+    from logitserve.reports.card.page import render_card
 
     files = {"report.html": render_card(artifact).encode(), "estimator.joblib": dump_estimator(artifact)}
-    return Model(artifact, compute_version(artifact), files, Store.at(models_directory))
+    return Model(artifact, compute_version(artifact), files, Store.from_directory(models_directory))

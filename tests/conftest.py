@@ -9,7 +9,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from logitserve.model.store import get_bundled_directory
+from logitserve.store.versions import get_bundled_directory
 from tests.support.commands import CHURN, train
 from tests.support.samples import make_awkward_table
 from tests.support.servers import serve

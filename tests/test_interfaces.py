@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import logitserve
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.support.samples import CUSTOMER, parse_csv
 
 NUMBERS = st.integers(-5, 200) | st.floats(0, 200).map(lambda number: round(number, 2))
@@ -81,7 +81,7 @@ def model(store):
 
 @pytest.fixture(scope="module")
 def estimator(store):
-    return joblib.load(Store.at(store).load("churn").directory / "estimator.joblib")
+    return joblib.load(Store.from_directory(store).load("churn").directory / "estimator.joblib")
 
 
 @given(row=ROWS)

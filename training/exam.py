@@ -22,6 +22,6 @@ RECIPE = Recipe(
 if __name__ == "__main__":
     import sys
 
-    from logitserve.cli import main
+    from logitserve.cli.main import main
 
     sys.exit(main(["train", RECIPE.name, *sys.argv[1:]]))

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from logitserve.model.features import Floats
 from logitserve.model.predictor import compute_probabilities, softmax
-from logitserve.training.estimator_inputs import encode_labels, validate_sample_weight
+from logitserve.training.estimators.inputs import encode_labels, validate_sample_weight
 from logitserve.training.options import DEFAULT_L2
 from logitserve.training.solvers.descent import Objective, iterate_adaptive_steps, iterate_fixed_steps
 from logitserve.training.solvers.loss import make_contrasts

@@ -14,17 +14,17 @@ from logitserve.interop.estimator import dump_estimator
 from logitserve.messages import MessageLike, Option
 from logitserve.model.artifact import Covariance, Estimate, ModelArtifact, TrainingSummary
 from logitserve.model.examples import choose_example
-from logitserve.training.cross_validation import choose_repeat_count, cross_validate, cross_validate_stream
+from logitserve.reports.card.page import render_card
 from logitserve.training.data.dataset import Batch, Dataset
-from logitserve.training.diagnostics import check_class_sizes, find_warnings
-from logitserve.training.held_out import HeldOut
 from logitserve.training.options import TrainingConfig
-from logitserve.training.report.card import render_card
 from logitserve.training.solvers.covariance import Uncertainty, estimate_uncertainty
 from logitserve.training.solvers.fit import Fit
 from logitserve.training.solvers.fitting import ProgressCallback, fit_model
 from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.validation.cross_validation import choose_repeat_count, cross_validate, cross_validate_stream
+from logitserve.training.validation.diagnostics import check_class_sizes, find_warnings
+from logitserve.training.validation.held_out import HeldOut
 
 
 @dataclass(frozen=True)

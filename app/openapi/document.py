@@ -9,7 +9,6 @@ from fastapi.routing import APIRoute
 from starlette.routing import BaseRoute
 
 from logitserve import protocol
-from logitserve.app.loaded_model import LoadedModel
 from logitserve.app.middleware.authentication import OPEN_PATHS
 from logitserve.app.openapi.operations import (
     build_error_responses,
@@ -26,6 +25,7 @@ from logitserve.app.openapi.schemas import (
     build_type_schemas,
     make_object,
 )
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.platforms.endpoints import find_default_name
 from logitserve.app.routes.v2.messages import InferenceRequest, InferenceResponse
 from logitserve.app.service import Service

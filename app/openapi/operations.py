@@ -4,7 +4,7 @@ import csv
 import io
 from functools import cache
 
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.codecs.query import BatchOptions, RowOptions
 from logitserve.app.openapi.schemas import (
     ROW_ID,
     STRING,
@@ -14,13 +14,13 @@ from logitserve.app.openapi.schemas import (
     make_object,
     make_reference,
 )
-from logitserve.app.query import BatchOptions, RowOptions
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.layout import LayoutOptions
 from logitserve.app.routes.v2.metadata import DATATYPES
-from logitserve.io.options import ReadOptions
 from logitserve.model.artifact import ModelArtifact
 from logitserve.options import Options
 from logitserve.protocol import PARQUET, XLSX
+from logitserve.tables.options import ReadOptions
 
 JSON = "application/json"
 

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from logitserve.app.loaded_model import LoadedModel
-from logitserve.app.rows import MAX_ID
+from logitserve.app.codecs.json_decoder import MAX_ID
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.model.features import MAX_MAGNITUDE, Category, Feature, Number
 
 type Schema = dict[str, Any]

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
+from logitserve.app.codecs.json_batches import ArrayPredictor
+from logitserve.app.codecs.json_text import BYTE_ORDER_MARK
+from logitserve.app.codecs.media_types import parse_content_type
+from logitserve.app.codecs.query import BatchOptions, RowOptions, parse_query
+from logitserve.app.codecs.uploads import UNSPECIFIC_TYPES, predict_file
 from logitserve.app.inference import resolve_options
-from logitserve.app.json_batches import ArrayPredictor
-from logitserve.app.json_text import BYTE_ORDER_MARK
-from logitserve.app.loaded_model import LoadedModel
-from logitserve.app.media_types import parse_content_type
-from logitserve.app.query import BatchOptions, RowOptions, parse_query
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.service import get_service
-from logitserve.app.uploads import UNSPECIFIC_TYPES, predict_file
 from logitserve.messages import Option
 from logitserve.options import make_option_error
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from logitserve.app.response_sender import CHUNK_BYTES
+from logitserve.app.limits.response_sender import CHUNK_BYTES
 from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.service import Service, get_service
 from logitserve.exceptions import ServiceUnavailableError

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from logitserve.app.codecs.query import format_query, parse_query
+from logitserve.app.codecs.uploads import run_on_file
 from logitserve.app.error_responses import serialize_context
-from logitserve.app.query import format_query, parse_query
 from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.service import get_service
-from logitserve.app.uploads import run_on_file
 from logitserve.exceptions import InputError
-from logitserve.io.options import Limits, ReadOptions
 from logitserve.messages import Message
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.names import truncate_text
 from logitserve.protocol import FileColumn, FileLayout, Note
+from logitserve.tables.options import Limits, ReadOptions
 
 if TYPE_CHECKING:
-    from logitserve.io.table import Table
+    from logitserve.tables.table import Table
 
 _EXAMPLE_COUNT, _MAX_EXAMPLE_LENGTH = 3, 20
 _UNMATCHED_TYPES = ("missing_columns", "duplicate_columns", "no_header")
@@ -43,9 +43,9 @@ async def describe_layout(request: Request) -> Response:
 
 def _read_layout(model: ModelArtifact, body: bytes, options: ReadOptions, limits: Limits) -> FileLayout:
     # Imported here, so that a service that only sees JSON never loads polars.
-    from logitserve.io.cells import format_text
-    from logitserve.io.layout import list_expected_names
-    from logitserve.io.sources import open_table
+    from logitserve.scoring.layout import list_expected_names
+    from logitserve.tables.cells import format_text
+    from logitserve.tables.sources import open_table
 
     with open_table(body, options, list_expected_names(model.features), limits=limits) as table:
         headers: list[str | None] = [name.strip() for name in table.header or []]
@@ -69,7 +69,7 @@ def _read_layout(model: ModelArtifact, body: bytes, options: ReadOptions, limits
 
 def _match_columns(table: Table, model: ModelArtifact) -> tuple[dict[str, int], dict[str, str]]:
     """The column of each field that has exactly one, and the header that is suggested for others."""
-    from logitserve.io.layout import match_columns
+    from logitserve.scoring.layout import match_columns
 
     try:
         indices = match_columns(table, model.features, model.target, model.spellings).columns

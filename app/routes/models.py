@@ -7,13 +7,13 @@ from weakref import WeakKeyDictionary
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.service import get_service
 from logitserve.exceptions import NotFoundError
 from logitserve.model.coefficients import compute_coefficients
-from logitserve.model.compatibility import beats_baseline
 from logitserve.model.effects import compute_effects
 from logitserve.protocol import ModelDetails, ModelList, ModelSummary
+from logitserve.store.compatibility import beats_baseline
 
 # The card is one file, with inline styles and no script.
 _CARD_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"

@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
-from logitserve.app.capacity import LARGE_BODY_BYTES
-from logitserve.app.json_text import parse_json
-from logitserve.app.logs import logger
-from logitserve.app.query import parse_query
+from logitserve.app.codecs.json_text import parse_json
+from logitserve.app.codecs.query import parse_query
+from logitserve.app.codecs.uploads import run_on_file
+from logitserve.app.limits.capacity import LARGE_BODY_BYTES
+from logitserve.app.observability.logs import logger
 from logitserve.app.routes.batch import is_json
 from logitserve.app.routes.monitor_process import MonitorJob, run_monitor_process
 from logitserve.app.service import get_service
-from logitserve.app.uploads import run_on_file
 from logitserve.exceptions import NotFoundError, ServiceUnavailableError, StorageError
-from logitserve.io.options import Limits, ReadOptions
 from logitserve.monitoring.options import MonitorOptions, check_challenger
 from logitserve.monitoring.outcomes import OutcomeCollector
 from logitserve.monitoring.results import MonitorResult
 from logitserve.protocol import OutcomeReceipt
+from logitserve.tables.options import Limits, ReadOptions
 
 if TYPE_CHECKING:
-    from logitserve.app.prediction_log import PredictionLog
+    from logitserve.app.observability.prediction_log import PredictionLog
 
 _QUEUE_TIMEOUT_SECONDS = 30
 

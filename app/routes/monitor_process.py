@@ -10,12 +10,12 @@ from pathlib import Path
 
 import orjson
 
-from logitserve.app.logs import describe_exception, logger
-from logitserve.app.query import format_query
+from logitserve.app.codecs.query import format_query
+from logitserve.app.observability.logs import describe_exception, logger
 from logitserve.exceptions import LogitserveError, ServiceUnavailableError
 from logitserve.model.features import FrozenModel
-from logitserve.model.store import Store
 from logitserve.monitoring.options import MonitorOptions
+from logitserve.store.versions import Store
 
 _NICENESS = 10
 _TIMEOUT_SECONDS = 600

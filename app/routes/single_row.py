@@ -3,11 +3,11 @@
 import orjson
 from fastapi import APIRouter, Request, Response
 
+from logitserve.app.codecs.json_decoder import MalformedRow
+from logitserve.app.codecs.json_predictions import predict_single_rows
+from logitserve.app.codecs.query import RowOptions, parse_query
 from logitserve.app.inference import resolve_options
-from logitserve.app.json_predictions import predict_single_rows
-from logitserve.app.query import RowOptions, parse_query
 from logitserve.app.responses import SerializedJSONResponse
-from logitserve.app.rows import MalformedRow
 from logitserve.app.service import get_service
 from logitserve.exceptions import InputError
 

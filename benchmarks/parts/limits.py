@@ -21,7 +21,7 @@ from benchmarks.extreme_requests import BATCH, EMPTY_ROWS, iterate_file_requests
 from benchmarks.load import RunningServer, Workload, measure_load, start_logitserve
 from benchmarks.workloads import make_array_workload, make_csv_workload, make_row_workload
 from benchmarks.workspace import Table, get_work_path
-from logitserve.model.store import get_bundled_directory
+from logitserve.store.versions import get_bundled_directory
 
 type Scenario = Callable[[RunningServer], Sequence[int]]  # It gives the statuses.
 

@@ -29,9 +29,9 @@ from benchmarks.load import (
 from benchmarks.workloads import make_row_workload, make_tumor_records
 from benchmarks.workspace import FIELDS, LOGITSERVE, PEERS, Table, get_work_path, install_peer, make_tumor_rows
 from logitserve.model.predictor import Predictor
-from logitserve.model.store import Store, get_bundled_directory
 from logitserve.monitoring.database import Database
-from logitserve.monitoring.rows import RowEncoder
+from logitserve.monitoring.row_encoder import RowEncoder
+from logitserve.store.versions import Store, get_bundled_directory
 
 _ROW_COUNT, _DAY_COUNT, _REQUEST_ROW_COUNT = 1_000_000, 28, 1_000
 _TURN_COUNT, _TURN_SECONDS = 3, 3
@@ -82,7 +82,7 @@ def _measure_logging(directory: Path) -> Table:
 
 def _write_log(path: Path, row_count: int) -> dict[str, str]:
     """Returns an outcome for each id, drawn from the model's own probabilities."""
-    stored, rng = Store.at(get_bundled_directory()).load("tumor"), np.random.default_rng(0)
+    stored, rng = Store.from_directory(get_bundled_directory()).load("tumor"), np.random.default_rng(0)
     model, outcomes = stored.model, dict[str, str]()
     predictor, encoder = Predictor(model), RowEncoder(model, stored.version)
     with closing(Database(str(path), create=True)) as database:

@@ -14,10 +14,10 @@ from distributed import LocalCluster
 from threadpoolctl import threadpool_limits
 
 from benchmarks.training.datasets import open_benchmark_dataset
-from logitserve.training.cross_validation import cross_validate_stream
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.validation.cross_validation import cross_validate_stream
 
 # As docs/scale.md advises. Under Dask's default, glibc returns each temporary array to the kernel.
 _WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": "268435456", "MALLOC_MMAP_THRESHOLD_": "33554432"}

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-from logitserve.io.options import SourceOptions
+from logitserve.tables.options import SourceOptions
 from logitserve.training.data.dataset import Dataset
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.loading import open_dataset

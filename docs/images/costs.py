@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 
-from logitserve.evaluation.report.formatting import render_svg
+from logitserve.reports.card.charts import plot_costs
+from logitserve.reports.formatting import render_svg
 from logitserve.training.exam import RECIPE
 from logitserve.training.gradient_descent import GradientDescentClassifier
-from logitserve.training.report.charts import plot_costs
 
 warnings.simplefilter("ignore", ConvergenceWarning)
 marks = pd.read_csv(RECIPE.data)

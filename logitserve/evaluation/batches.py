@@ -13,15 +13,15 @@ from logitserve.evaluation.comparison import ModelOutput, predict_valid_rows
 from logitserve.evaluation.results import EvaluationSketch, select_rows, summarize_batch
 from logitserve.evaluation.sketch import PredictionSketch
 from logitserve.exceptions import InputError
-from logitserve.io.cells import factorize_column, format_text
-from logitserve.io.groups import hash_ids
-from logitserve.io.labels import count_labels, decode_labels, match_spelling
-from logitserve.io.layout import Layout
-from logitserve.io.table import RecordBatch
 from logitserve.messages import Option, OptionFormatter
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Booleans, Category, Floats, Integers
 from logitserve.model.predictor import Predictor
+from logitserve.scoring.layout import Layout
+from logitserve.tables.cells import factorize_column, format_text
+from logitserve.tables.groups import hash_ids
+from logitserve.tables.labels import count_labels, decode_labels, match_spelling
+from logitserve.tables.table import RecordBatch
 
 _MAX_SUBGROUP_COUNT = 50
 

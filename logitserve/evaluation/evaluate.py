@@ -9,18 +9,18 @@ from logitserve.evaluation.metrics import estimate_metrics
 from logitserve.evaluation.options import EvaluationOptions
 from logitserve.evaluation.results import MIN_COMPARED_ROWS, Evaluation, Subgroup, build_evaluation
 from logitserve.exceptions import InputError
-from logitserve.io.cells import format_text
-from logitserve.io.groups import find_id_column
-from logitserve.io.labels import count_labels, sort_levels
-from logitserve.io.layout import holds_labels, list_expected_names, match_columns
-from logitserve.io.options import SourceOptions
-from logitserve.io.output import open_output
-from logitserve.io.sources import open_table
-from logitserve.io.table import Table
 from logitserve.messages import MessageLike, Notifier, Option, OptionFormatter, format_keywords
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.names import format_list, format_row_count, normalize_level
 from logitserve.model.predictor import Predictor
+from logitserve.scoring.layout import holds_labels, list_expected_names, match_columns
+from logitserve.tables.cells import format_text
+from logitserve.tables.groups import find_id_column
+from logitserve.tables.labels import count_labels, sort_levels
+from logitserve.tables.options import SourceOptions
+from logitserve.tables.output import open_output
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import Table
 
 
 def evaluate_table(
@@ -55,7 +55,7 @@ def evaluate_table(
     if options.by is not None:
         evaluation = evaluation.model_copy(update={"by": options.by, "subgroups": _build_subgroups(artifact, summary)})
     if options.report is not None:
-        from logitserve.evaluation.report import render_report
+        from logitserve.reports.evaluation_page import render_report
 
         with open_output(str(options.report), source) as file:
             file.write(render_report(evaluation, format_options).encode())

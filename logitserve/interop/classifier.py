@@ -8,13 +8,13 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from logitserve.exceptions import InputError
-from logitserve.io.layout import list_expected_names, match_columns
-from logitserve.io.options import ReadOptions
-from logitserve.io.sources import open_table
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Floats
 from logitserve.model.names import format_list
 from logitserve.model.predictor import Predictions, Predictor
+from logitserve.scoring.layout import list_expected_names, match_columns
+from logitserve.tables.options import ReadOptions
+from logitserve.tables.sources import open_table
 
 
 class LogitserveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from logitserve.exceptions import InputError
-from logitserve.io.cells import format_text
-from logitserve.io.options import ReadOptions
-from logitserve.io.sources import open_table
-from logitserve.io.table import RecordBatch, Table
 from logitserve.messages import Notifier, Option
 from logitserve.model.features import MAX_MAGNITUDE, Number
 from logitserve.model.names import format_list, normalize_level, normalize_name, truncate_text
+from logitserve.tables.cells import format_text
+from logitserve.tables.options import ReadOptions
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import RecordBatch, Table
 
 TERM_SYNTAX = "A term is intercept, age, sex=female, age:sex=female or age^2."
 

@@ -12,7 +12,6 @@ from logitserve.interop.coefficient_table import TERM_SYNTAX, CoefficientRow, Fa
 from logitserve.interop.fields import make_field_names
 from logitserve.interop.options import CoefficientOptions, ImportOptions
 from logitserve.interop.verification import check_probabilities, generate_values
-from logitserve.io.options import ReadOptions
 from logitserve.messages import Notifier, Option
 from logitserve.model.artifact import ImportSummary, ModelArtifact
 from logitserve.model.encoding import Encoding
@@ -21,6 +20,7 @@ from logitserve.model.features import Category, Feature, Floats, Number
 from logitserve.model.names import normalize_level
 from logitserve.model.predictor import Predictor, compute_probabilities
 from logitserve.model.terms import Interaction, Levels, Linear, ModelTerm
+from logitserve.tables.options import ReadOptions
 
 _OPPOSITE_LEVELS = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
 _OTHER_LEVEL = "other"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.migrations import migrate_document
+from logitserve.store.migrations import migrate_document
 
 if TYPE_CHECKING:
     from logitserve.interop.classifier import LogitserveClassifier

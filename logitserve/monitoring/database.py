@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from logitserve.exceptions import NotFoundError, StorageError
 from logitserve.messages import Option
 from logitserve.monitoring.backends import create_backend
-from logitserve.monitoring.rows import LOGGED_COLUMNS, LoggedRow, format_time
+from logitserve.monitoring.row_encoder import LOGGED_COLUMNS, LoggedRow, format_time
 from logitserve.monitoring.schema import check_schema, create_schema, outcomes_table, predictions_table, writers_table
 from logitserve.options import make_option_error
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from logitserve.monitoring.database import Database, open_database
-from logitserve.monitoring.rows import normalize_id
+from logitserve.monitoring.row_encoder import normalize_id
 from logitserve.monitoring.schema import outcomes_table, predictions_table
 
 _ROWS_PER_TRANSACTION = 10_000  # SQLite's writers wait for each transaction.

@@ -12,10 +12,8 @@ import numpy as np
 from logitserve.evaluation.results import EvaluationSketch, build_evaluation, summarize_batch
 from logitserve.messages import MessageLike, Option
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.compatibility import find_breaking_changes
 from logitserve.model.names import format_row_count
 from logitserve.model.predictor import Predictor
-from logitserve.model.store import Store, StoredModel
 from logitserve.monitoring.database import open_database
 from logitserve.monitoring.decoding import OutcomeMatcher, decode_output, decode_values, replay_rows
 from logitserve.monitoring.options import MonitorOptions, check_challenger
@@ -23,6 +21,8 @@ from logitserve.monitoring.periods import MIN_ROW_COUNT, Period, group_windows, 
 from logitserve.monitoring.reading import LoggedBatch, count_days, read_batches, read_outcomes, split_lines
 from logitserve.monitoring.results import MonitorResult, Window
 from logitserve.monitoring.verdict import RecentRows
+from logitserve.store.compatibility import find_breaking_changes
+from logitserve.store.versions import Store, StoredModel
 
 _CELLS_PER_BATCH = 300_000
 

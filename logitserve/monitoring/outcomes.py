@@ -5,14 +5,14 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from logitserve.exceptions import InputError, Problem
-from logitserve.io.options import Limits, ReadOptions
 from logitserve.messages import Message, Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.names import format_list, normalize_level, truncate_text
-from logitserve.monitoring.rows import normalize_id, normalize_text
+from logitserve.monitoring.row_encoder import normalize_id, normalize_text
+from logitserve.tables.options import Limits, ReadOptions
 
 if TYPE_CHECKING:
-    from logitserve.io.table import Table
+    from logitserve.tables.table import Table
 
 _MAX_ERROR_COUNT = 10
 _MAX_EXACT_FLOAT = 2**53
@@ -45,8 +45,8 @@ class OutcomeCollector:
                 self._add_row(locate, row["id"], "" if row.get("outcome") is None else str(row["outcome"]))
 
     def add_file(self, content: bytes, options: ReadOptions, limits: Limits) -> None:
-        from logitserve.io.cells import format_text  # A service that only ever sees JSON does not load polars.
-        from logitserve.io.sources import open_table
+        from logitserve.tables.cells import format_text  # A service that only ever sees JSON does not load polars.
+        from logitserve.tables.sources import open_table
 
         target, id_columns = self._model.target, self._model.id_columns
         with open_table(content, options, ["id", "outcome", target, *id_columns], limits=limits) as table:
@@ -78,7 +78,7 @@ class OutcomeCollector:
 
 def find_outcome_columns(table: Table, target: str, id_columns: Sequence[str]) -> tuple[int, int]:
     """The indices of the id and the outcome. The id is found as in a file that is scored, so that the two match."""
-    from logitserve.io.groups import find_id_column
+    from logitserve.tables.groups import find_id_column
 
     outcome_index = table.find_column("outcome")
     if outcome_index is None:

@@ -4,7 +4,7 @@ import json
 
 import httpx
 
-from logitserve.model.store import Store, compute_digest, get_bundled_directory
+from logitserve.store.versions import Store, compute_digest, get_bundled_directory
 
 
 def open_client(app):
@@ -13,7 +13,7 @@ def open_client(app):
 
 def store_model(directory, name, *, model=None, promote=True, **changes):
     """Store `model`, by default the exam model, with other values for some fields. The result is the version."""
-    model = model or Store.at(get_bundled_directory()).load("exam").model
+    model = model or Store.from_directory(get_bundled_directory()).load("exam").model
     document = json.loads(model.model_copy(update={"name": name, **changes}).model_dump_json())
     version = compute_digest(document)
     (directory / name / version).mkdir(parents=True)

@@ -5,8 +5,9 @@ import json
 
 import pytest
 
-from logitserve.app import time_slice, version_loader
+from logitserve.app.limits import time_slice
 from logitserve.app.main import create_app
+from logitserve.app.registry import version_loader
 from logitserve.app.settings import Settings
 from logitserve.model.encoding import Encoding
 from logitserve.model.features import Number
@@ -161,7 +162,9 @@ def test_a_large_version_is_checked_and_loaded_like_a_small_one(directory, monke
     registry = create_app(Settings(models=directory)).state.service.registry
     expected = registry.served["exam"].model.model_copy(update={"description": "x" * 5_000_000})
     path = directory / "exam" / store_model(directory, "exam", model=expected) / "model.json"
-    monkeypatch.setattr("logitserve.app.version_reader.read_version", None)  # Only a child process can read it.
+    monkeypatch.setattr(
+        "logitserve.app.registry.version_reader.read_version", None
+    )  # Only a child process can read it.
     complete = path.read_text()
     path.write_text(json.dumps(json.loads(complete) | {"threshold": 0.1}))
     registry.refresh()

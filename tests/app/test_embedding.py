@@ -27,7 +27,7 @@ def get_state():
 async def main():
     signal.signal(signal.SIGTERM, lambda number, frame: None)
     before = get_state()
-    import logitserve.app.server
+    import logitserve.app.server.runner
     from logitserve.app.main import create_app
 
     app = create_app()
@@ -38,7 +38,7 @@ asyncio.run(main())
 """
 LOGGING_SCRIPT = """
 import logging.config, sys
-from logitserve.app.logs import build_log_config
+from logitserve.app.observability.logs import build_log_config
 
 logging.config.dictConfig(build_log_config("info"))
 for name in ("logitserve", "uvicorn.error", "asyncio"):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitserve.app import json_text
+from logitserve.app.codecs import json_text
 
 TEXT = st.text('",[]{}\\Na é', max_size=8)
 VALUES = st.recursive(

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.support.commands import LOGITSERVE, ROOT, build_environment
 from tests.support.samples import MARKS
 from tests.support.servers import find_free_port, generate_traffic, run_nginx, serve, wait_until
@@ -40,7 +40,7 @@ def test_on_sigterm_readiness_falls_and_a_request_in_flight_finishes(workers):
 def test_a_port_in_use_or_a_corrupt_model_gives_one_message(directory, workers):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in get_startup_error(workers=workers, port=taken.getsockname()[1])
-    path = Store.at(directory).load("tumor").directory / "model.json"
+    path = Store.from_directory(directory).load("tumor").directory / "model.json"
     path.write_text("{")
     assert str(path) in get_startup_error(workers=workers, models=directory)
 

@@ -15,7 +15,7 @@ import openpyxl
 import psutil
 import pytest
 
-from logitserve.app.connections import MAX_CONNECTIONS
+from logitserve.app.server.connections import MAX_CONNECTIONS
 from tests.support.commands import LOGITSERVE
 from tests.support.samples import MARKS, XLSX
 from tests.support.servers import serve, wait_until

@@ -9,13 +9,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitserve.app.capacity import Capacity
+from logitserve.app.codecs.json_batches import ArrayPredictor
 from logitserve.app.inference import InferenceOptions
-from logitserve.app.json_batches import ArrayPredictor
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.limits.capacity import Capacity
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.settings import Settings
-from logitserve.model.store import StoredModel
 from logitserve.model.validation import decode_value
+from logitserve.store.versions import StoredModel
 from tests.model.random_models import make_model
 
 ODD_VALUES = [None, True, False, 0, 1, 2.5, -1e101, 10**400, math.nan, math.inf, "", " ", "1", "true", "%b", [1], {}]

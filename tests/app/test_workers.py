@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from logitserve.model.store import Store, get_bundled_directory
+from logitserve.store.versions import Store, get_bundled_directory
 from tests.support.commands import run_cli, train
 from tests.support.samples import MARKS, tumor
 from tests.support.servers import generate_traffic, serve, sum_samples, wait_until
@@ -57,7 +57,7 @@ def test_metrics_add_up_across_workers_and_hold_nothing_that_a_client_chose(work
 
 
 def test_versions_change_under_load_and_each_prediction_is_wholly_from_one(cluster, mutable_store, workers):
-    old = Store.at(mutable_store).get_current_version("exam")
+    old = Store.from_directory(mutable_store).get_current_version("exam")
     new = train(mutable_store, "exam", "--l2", 50, "--threshold", 0.95, "--no-promote").version
     expected = {v: cluster.client.post(f"/predict/exam?version={v}", json=MARKS).json() for v in (old, new)}
     assert get_versions(workers) == {old} and expected[old]["prediction"] != expected[new]["prediction"]
@@ -80,7 +80,10 @@ def test_a_new_model_appears_in_every_workers_document(mutable_store, workers, s
 
 
 def test_a_half_copied_version_leaves_the_old_one_serving_even_in_a_replaced_worker(cluster, mutable_store, workers):
-    old, new = Store.at(mutable_store).get_current_version("exam"), train(mutable_store, "exam", "--no-promote")
+    old, new = (
+        Store.from_directory(mutable_store).get_current_version("exam"),
+        train(mutable_store, "exam", "--no-promote"),
+    )
     complete = (new.directory / "model.json").read_bytes()
     (new.directory / "model.json").write_bytes(complete[:1000])
     (mutable_store / "exam/current").write_text(new.version)

@@ -11,11 +11,11 @@ from scipy.special import expit
 from sklearn import metrics
 
 import logitserve
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.evaluation.pages import extract_text, read_marks, read_table
-from tests.io.cluster import start_cluster
 from tests.support.commands import run_cli
 from tests.support.samples import MARKUP
+from tests.tables.cluster import start_cluster
 
 
 def make_table(row_count=1500, seed=0, intercept=-1):
@@ -141,7 +141,7 @@ def test_a_label_that_two_spellings_share_is_decided_by_the_whole_table(model):
     Path("parts").mkdir()
     for label, part in table.assign(y=(table["y"] == "yes") * 1).groupby("y"):
         part.to_csv(f"parts/{label}.csv", index=False)
-    actual = logitserve.Model(artifact, "v", {}, Store.at("store")).evaluate("parts")
+    actual = logitserve.Model(artifact, "v", {}, Store.from_directory("store")).evaluate("parts")
     assert actual["metrics"]["auc"] == pytest.approx(model.evaluate(table)["metrics"]["auc"])
 
 

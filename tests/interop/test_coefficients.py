@@ -7,9 +7,9 @@ from logitserve.exceptions import InputError
 from logitserve.interop.classifier import LogitserveClassifier
 from logitserve.interop.coefficients import import_coefficients
 from logitserve.interop.options import CoefficientOptions, ImportOptions
-from logitserve.io.options import ReadOptions
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.predictor import Predictor
+from logitserve.tables.options import ReadOptions
 
 
 def run_import(text, notes=None, classes="alive, dead"):

@@ -11,18 +11,18 @@ from sklearn.metrics import get_scorer, roc_auc_score
 from logitserve import load_model
 from logitserve.exceptions import InputError
 from logitserve.interop.estimator import dump_estimator
-from logitserve.model.store import Store, get_bundled_directory
+from logitserve.store.versions import Store, get_bundled_directory
 from tests.support.commands import CHURN
 
 
 def load_bundled_estimator(name):
-    return joblib.load(Store.at(get_bundled_directory()).load(name).directory / "estimator.joblib")
+    return joblib.load(Store.from_directory(get_bundled_directory()).load(name).directory / "estimator.joblib")
 
 
 @pytest.mark.parametrize("name", ["exam", "tumor", "churn"])
 def test_the_stored_estimator_predicts_like_the_model(store, name, request):
     path = CHURN if name == "churn" else request.config.rootpath / f"training/data/{name}.csv"
-    stored = Store.at(store).load(name)
+    stored = Store.from_directory(store).load(name)
     estimator = joblib.load(stored.directory / "estimator.joblib")
     expected = load_model(name, models_directory=store).predict(path)
     probabilities = expected[[f"probability_{label}" for label in estimator.classes_]].to_numpy()
@@ -32,7 +32,7 @@ def test_the_stored_estimator_predicts_like_the_model(store, name, request):
 
 
 def test_every_bundled_estimator_holds_its_own_version():
-    store = Store.at(get_bundled_directory())
+    store = Store.from_directory(get_bundled_directory())
     for stored in [*store.load_versions("exam"), *store.load_versions("tumor")]:
         assert joblib.load(stored.directory / "estimator.joblib").artifact == stored.model
 
@@ -61,7 +61,7 @@ def test_an_invalid_row_is_an_error(rows, cause):
 
 
 def test_the_file_holds_no_object_of_a_library_and_applies_the_threshold():
-    model = Store.at(get_bundled_directory()).load("exam").model.model_copy(update={"threshold": 0.95})
+    model = Store.from_directory(get_bundled_directory()).load("exam").model.model_copy(update={"threshold": 0.95})
     content = dump_estimator(model)
     texts = [argument for _, argument, _ in pickletools.genops(content) if isinstance(argument, str)]
     assert texts == ["logitserve.interop.estimator", "load_estimator", model.model_dump_json()]

@@ -33,9 +33,9 @@ from logitserve.exceptions import InputError
 from logitserve.interop.classifier import LogitserveClassifier
 from logitserve.interop.options import ImportOptions
 from logitserve.interop.pipelines.conversion import import_pipeline
-from logitserve.io.options import ReadOptions
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.coefficients import compute_coefficients
+from logitserve.tables.options import ReadOptions
 
 NUMBERS, CATEGORIES = ["Age", "income"], ["Region", "floor"]
 

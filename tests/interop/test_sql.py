@@ -14,9 +14,9 @@ from logitserve.interop.sql.export import export_sql
 from logitserve.model.encoding import Encoding, Imputer
 from logitserve.model.features import Category, Number
 from logitserve.model.predictor import Predictor
-from logitserve.model.store import Store, get_bundled_directory
 from logitserve.model.terms import Levels, Linear
 from logitserve.model.validation import Validator, decode_value
+from logitserve.store.versions import Store, get_bundled_directory
 from tests.model.random_models import LEVELS, make_model, make_values
 from tests.support.postgres import run_postgres
 
@@ -151,7 +151,7 @@ def test_invalid_numbers_are_rejected_as_in_the_service(run_query, nullable):
 
 
 def test_text_is_never_read_as_zero(run_query):
-    model, rows = Store.at(get_bundled_directory()).load("exam").model, [["60", "70.5"], ["absent", "70"]]
+    model, rows = Store.from_directory(get_bundled_directory()).load("exam").model, [["60", "70.5"], ["absent", "70"]]
     if run_query.dialect == "postgres":
         with pytest.raises(psycopg.errors.InvalidTextRepresentation):
             run_query(model, rows, types=["TEXT"] * 2)
@@ -161,7 +161,7 @@ def test_text_is_never_read_as_zero(run_query):
 
 @pytest.mark.parametrize("name", ["awkward", "churn"])
 def test_extreme_logits_stay_finite(run_query, request, name):
-    model = Store.at(request.config.rootpath / "tests/model/formats/1").load(name).model
+    model = Store.from_directory(request.config.rootpath / "tests/model/formats/1").load(name).model
     number = next(feature.name for feature in model.features if feature.type == "number")
     rows = [list((model.example | {number: value}).values()) for value in (-1e100, -1e6, 1e6, 1e100)]
     assert_like_the_service(model, rows, run_query(model, rows))
@@ -192,5 +192,5 @@ def test_duckdb_needs_no_join_for_many_levels_or_spellings():
 def test_a_query_that_differs_from_the_model_is_not_exported(monkeypatch):
     monkeypatch.setattr("logitserve.interop.sql.outputs.MIN_LOGIT", -3.0)
     with pytest.raises(InputError) as caught:
-        export_sql(Store.at(get_bundled_directory()).load("exam").model, "v", ExportOptions(table="t"))
+        export_sql(Store.from_directory(get_bundled_directory()).load("exam").model, "v", ExportOptions(table="t"))
     assert caught.value.problems[0].type == "conversion_mismatch"

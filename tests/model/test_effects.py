@@ -6,7 +6,7 @@ import pytest
 from logitserve.model.effects import compute_effects
 from logitserve.model.encoding import Imputer, list_level_names
 from logitserve.model.features import Category
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.model.random_models import build_design, make_model, make_values
 
 
@@ -40,7 +40,7 @@ def test_effects_and_their_bands_equal_those_of_the_dense_design(seed):
 
 
 def test_importance_is_the_standard_deviation_of_a_straight_line(request):
-    model = Store.at(request.config.rootpath / "models").load("exam").model
+    model = Store.from_directory(request.config.rootpath / "models").load("exam").model
     marks = np.loadtxt(request.config.rootpath / "training/data/exam.csv", delimiter=",", skiprows=1, usecols=(0, 1))
     effects = compute_effects(model)
     assert effects[0].importance > effects[1].importance

@@ -8,7 +8,7 @@ import pytest
 
 from logitserve.model.encoding import Encoder
 from logitserve.model.predictor import Predictor
-from logitserve.model.store import Store, get_bundled_directory
+from logitserve.store.versions import Store, get_bundled_directory
 from tests.model.random_models import make_values
 
 FORMATS = Path(__file__).parent / "formats"
@@ -22,7 +22,7 @@ FORMAT_1_MODELS = [
 @pytest.mark.parametrize("directory", sorted(FORMATS.iterdir()), ids=lambda path: path.name)
 def test_models_of_every_format_keep_their_version_and_predictions(directory):
     for name, expected in json.loads((directory / "predictions.json").read_text()).items():
-        stored = Store.at(directory).load(name)
+        stored = Store.from_directory(directory).load(name)
         assert stored.version == (directory / name / "current").read_text().strip()
         predictions = Predictor(stored.model).predict(np.array(expected["values"], dtype=float))
         np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], rtol=1e-12)
@@ -63,7 +63,7 @@ def build_format_1_design(document, values):
 
 @pytest.mark.parametrize(("directory", "name", "version"), FORMAT_1_MODELS)
 def test_nothing_that_format_1_stored_is_lost(directory, name, version):
-    stored = Store.at(directory).load(name, version)
+    stored = Store.from_directory(directory).load(name, version)
     old, model = json.loads((stored.directory / "model.json").read_text()), stored.model
     new = model.model_dump(mode="json")
     rewritten = {"format_version", "encoding", "weights", "covariance", "spreads"}

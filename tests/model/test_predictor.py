@@ -7,15 +7,15 @@ from logitserve.model.artifact import Covariance, ModelArtifact
 from logitserve.model.encoding import Encoder, Encoding, Imputer
 from logitserve.model.features import MAX_MAGNITUDE, Category, Number
 from logitserve.model.predictor import Predictor
-from logitserve.model.store import Store, get_bundled_directory
 from logitserve.model.terms import Interaction, Levels, Linear, Spline
+from logitserve.store.versions import Store, get_bundled_directory
 from tests.model.random_models import build_design, make_model, make_values
 
 SEEDS = range(25)
 
 
 def load_predictor(name):
-    return Predictor(Store.at(get_bundled_directory()).load(name).model)
+    return Predictor(Store.from_directory(get_bundled_directory()).load(name).model)
 
 
 def replace_terms(features, terms, **changes):

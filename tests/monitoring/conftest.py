@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 import logitserve
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.monitoring.simulation import simulate_applicants
 from tests.support.postgres import run_postgres
 
@@ -23,7 +23,7 @@ def trained_directory(tmp_path_factory):
 
 @pytest.fixture
 def loans_store(trained_directory, tmp_path):
-    return Store.at(shutil.copytree(trained_directory, tmp_path / "loans-store"))
+    return Store.from_directory(shutil.copytree(trained_directory, tmp_path / "loans-store"))
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,10 @@ import polars as pl
 import sqlalchemy as sa
 
 from logitserve.model.predictor import Predictor
-from logitserve.model.publishing import publish_version
 from logitserve.model.validation import decode_value
 from logitserve.monitoring.database import Database, open_database
-from logitserve.monitoring.rows import RowEncoder
+from logitserve.monitoring.row_encoder import RowEncoder
+from logitserve.store.publishing import publish_version
 
 FIELDS = ["age", "income", "region", "owner"]
 FIRST_DAY = datetime(2026, 3, 2, 12)  # a Monday

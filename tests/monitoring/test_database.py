@@ -11,11 +11,11 @@ import polars as pl
 import pytest
 
 from logitserve.exceptions import OptionError, StorageError
-from logitserve.model.store import Store, get_bundled_directory
 from logitserve.monitoring.database import Database, DatabaseUnavailableError
 from logitserve.monitoring.deletion import delete_expired_rows, forget_ids
 from logitserve.monitoring.monitor import monitor_model
 from logitserve.monitoring.options import MonitorOptions
+from logitserve.store.versions import Store, get_bundled_directory
 from tests.monitoring.simulation import FIRST_DAY, log_outcomes, log_predictions, run_sql, simulate_applicants
 from tests.support.postgres import PASSWORD
 
@@ -58,7 +58,7 @@ def test_replicas_that_start_together_create_one_schema(any_log):
 def test_a_log_of_schema_version_1_opens_for_reading_and_writing(sqlite_log):
     with closing(sqlite3.connect(sqlite_log)) as connection:
         connection.executescript((Path(__file__).parent / "schemas/1.sql").read_text())
-    result = monitor_model(Store.at(get_bundled_directory()), "exam", sqlite_log, MonitorOptions())
+    result = monitor_model(Store.from_directory(get_bundled_directory()), "exam", sqlite_log, MonitorOptions())
     assert (result.rows, result.labelled, result.calibration.observed) == (12, 12, 0.75)
     with closing(Database(sqlite_log, create=True)) as database:
         database.insert_predictions("writer", 1, [make_row("s0", "exam")])

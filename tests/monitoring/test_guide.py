@@ -5,7 +5,7 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.monitoring.simulation import run_sql
 from tests.support.commands import LOGITSERVE, ROOT, build_environment
 from tests.support.servers import serve, wait_until
@@ -29,7 +29,7 @@ def test_the_guide_runs_and_prints_what_it_shows(tmp_path):
                 assert len(run_sql("predictions.db", *read_blocks("sql"))) == 1
             command = ["sh", "-ec", commands.replace("localhost:8000", address)]
             printed += subprocess.check_output(command, env=env, text=True)
-        challenger, _ = Store.at("models").load_versions("churn")
+        challenger, _ = Store.from_directory("models").load_versions("churn")
         wait_until(lambda: server.client.get("/models/churn").json()["version"] == challenger.version)
     assert [shown for shown in read_blocks("text") if shown not in printed] == []
     assert '{"stored":300,"failed":0' in printed and f"Against {challenger.version}, on 300 rows" in printed

@@ -11,8 +11,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import logitserve
 from logitserve.exceptions import OptionError
 from logitserve.monitoring import monitor, reading
+from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
 from logitserve.monitoring.options import MonitorOptions
-from logitserve.monitoring.summary import describe_monitoring, render_monitoring_report
 from logitserve.options import parse_options
 from tests.monitoring.simulation import (
     log_outcomes,

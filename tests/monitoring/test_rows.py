@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logitserve.model.predictor import Predictor
-from logitserve.model.publishing import publish_version
-from logitserve.model.store import Store
 from logitserve.monitoring.database import Database
 from logitserve.monitoring.decoding import decode_output, decode_values
 from logitserve.monitoring.monitor import monitor_model
+from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
 from logitserve.monitoring.options import MonitorOptions
 from logitserve.monitoring.reading import read_batches
-from logitserve.monitoring.rows import RowEncoder, normalize_id
-from logitserve.monitoring.summary import describe_monitoring, render_monitoring_report
+from logitserve.monitoring.row_encoder import RowEncoder, normalize_id
+from logitserve.store.publishing import publish_version
+from logitserve.store.versions import Store
 from tests.model.random_models import make_model, make_values
 from tests.monitoring.simulation import FIRST_DAY
 
@@ -46,7 +46,7 @@ def test_the_rows_of_random_models_are_read_back_exactly(any_log):
 
 @pytest.mark.parametrize("class_count", [2, 4])
 def test_a_model_without_training_data_is_judged_by_its_outcomes(sqlite_log, class_count):
-    store, model = Store.at("models"), make_model(3, class_count=class_count)
+    store, model = Store.from_directory("models"), make_model(3, class_count=class_count)
     version = publish_version(store, model, {}, promote=True).version
     with closing(Database(sqlite_log, create=True)) as database:
         probabilities = log_random_rows(database, model, version, seed=0).probabilities

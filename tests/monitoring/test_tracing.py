@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from logitserve.app.tracing import is_tracing_enabled
+from logitserve.app.observability.tracing import is_tracing_enabled
 from tests.support.servers import serve
 
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
@@ -17,7 +17,7 @@ SECRET = "73.125"
 # The service, with a fault whose message quotes a feature value.
 FAULTY_SERVICE = """
 import sys
-from logitserve.cli import run_process
+from logitserve.cli.main import run_process
 from logitserve.model.predictor import Predictor
 
 def raise_error(self, predictions):

@@ -7,8 +7,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-from logitserve.cli import main
-from logitserve.model.store import Store
+from logitserve.cli.main import main
+from logitserve.store.versions import Store
 
 ROOT = Path(__file__).parents[2]
 CHURN = ROOT / "docs/examples/churn.csv"
@@ -36,7 +36,7 @@ def train(directory, name, *options, data=None):
         options = ("--data", path, *options)
     outcome = run_cli("train", name, "--models", directory, *options)
     assert outcome.status == 0, outcome.err
-    return Store.at(directory).load_versions(name)[0]
+    return Store.from_directory(directory).load_versions(name)[0]
 
 
 def build_environment(**settings):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.support.commands import run_cli, train
 from tests.support.samples import make_binary_table
 
@@ -18,7 +18,7 @@ def retrain(table, *options):
     table.to_csv("new.csv", index=False)
     outcome = run_cli("train", "m", "--data", "new.csv", "--target", "y", "--models", STORE, *options)
     assert outcome.status == 0, outcome.err
-    store = Store.at(STORE)
+    store = Store.from_directory(STORE)
     versions = store.load_versions("m")
     return store.get_current_version("m") == versions[0].version, outcome.err
 

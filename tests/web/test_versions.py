@@ -3,8 +3,8 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from logitserve.model.publishing import promote_version
-from logitserve.model.store import Store
+from logitserve.store.publishing import promote_version
+from logitserve.store.versions import Store
 from tests.support.commands import train
 from tests.support.samples import make_binary_table
 from tests.support.servers import serve, wait_until
@@ -15,11 +15,11 @@ def test_the_page_follows_a_rollback_and_lists_a_new_model(open_page, directory)
     table, options = make_binary_table(), ("--target", "y", "--terms", "linear")
     old = train(directory, "risk", *options, data=table).version
     new = train(directory, "risk", *options, data=make_binary_table(seed=1)).version
-    promote_version(Store.at(directory), "risk", new)
+    promote_version(Store.from_directory(directory), "risk", new)
     with serve(models=directory) as server:
 
         def roll_to(version):
-            promote_version(Store.at(directory), "risk", version)
+            promote_version(Store.from_directory(directory), "risk", version)
             wait_until(lambda: server.client.get("/models/risk").json()["version"] == version)
 
         page = open_page(server.url, "/#risk")

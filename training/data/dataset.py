@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from logitserve.io.partitions import Batches
 from logitserve.messages import MessageLike
 from logitserve.model.features import Booleans, Feature, Floats, Integers
+from logitserve.tables.partitions import Batches
 from logitserve.training.options import TrainingConfig
 
 

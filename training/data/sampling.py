@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from logitserve.io.partitions import Batches
 from logitserve.model.features import Integers
+from logitserve.tables.partitions import Batches
 from logitserve.training.data.dataset import Batch
 
 MAX_SAMPLE_ROWS = 100_000

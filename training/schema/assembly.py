@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from logitserve.exceptions import InputError
-from logitserve.io.partitions import Batches
-from logitserve.io.table import RecordBatch, Table
 from logitserve.messages import MessageLike
 from logitserve.model.features import Feature, Integers, Number
 from logitserve.model.names import format_list
+from logitserve.tables.partitions import Batches
+from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data import sampling
 from logitserve.training.data.dataset import Batch, Dataset
 from logitserve.training.data.grouping import Components, can_split, deduplicate_links, find_copied_columns, hash_values
 from logitserve.training.data.totals import Totals, compute_totals
-from logitserve.training.schema.rows import RowDecoder
+from logitserve.training.schema.row_decoder import RowDecoder
 
 
 @dataclass(frozen=True)

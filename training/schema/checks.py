@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitserve.exceptions import Problem
-from logitserve.io.table import Table
 from logitserve.messages import Message, Option
 from logitserve.model.features import MAX_MAGNITUDE, Feature, Number
 from logitserve.model.names import normalize_name
+from logitserve.tables.table import Table
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.totals import Totals
 from logitserve.training.schema import patterns
@@ -16,7 +16,7 @@ from logitserve.training.schema.codes import is_group_code
 from logitserve.training.schema.columns import describe_possible_code
 from logitserve.training.schema.outliers import find_outliers
 from logitserve.training.schema.parse_errors import check_extra_header_rows, describe_invalid_cells, describe_outliers
-from logitserve.training.schema.rows import RowDecoder
+from logitserve.training.schema.row_decoder import RowDecoder
 from logitserve.training.schema.target_leakage import find_leaks
 
 _MAX_SUGGESTED_LEVELS = 30

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 import polars as pl
 
 from logitserve.exceptions import InputError
-from logitserve.io.decoder import MISSING_TEXT
-from logitserve.io.labels import is_number, merge_spellings, sort_levels
 from logitserve.messages import Option
 from logitserve.model.names import format_list, normalize_level
+from logitserve.tables.decoder import MISSING_TEXT
+from logitserve.tables.labels import is_number, merge_spellings, sort_levels
 from logitserve.training.schema import patterns
 from logitserve.training.schema.levels import list_missing_spellings
 

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from logitserve.io.decoder import Decoder, Numbers, format_text
-from logitserve.io.table import RecordBatch
 from logitserve.model.features import Floats, Integers
 from logitserve.model.names import to_snake_case
+from logitserve.tables.decoder import Decoder, Numbers, format_text
+from logitserve.tables.table import RecordBatch
 
 MAX_SKETCH_SIZE = 1000
 

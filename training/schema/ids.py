@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from logitserve.exceptions import InputError
-from logitserve.io.table import RecordBatch, Table
 from logitserve.messages import Option, join_messages
 from logitserve.model.features import Integers
 from logitserve.model.names import format_list
+from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.grouping import MIN_GROUP_COUNT, Components, deduplicate_links
 from logitserve.training.schema.column_profile import ColumnProfile
-from logitserve.training.schema.rows import RowDecoder
+from logitserve.training.schema.row_decoder import RowDecoder
 
 _MIN_ID_COUNT = 5  # one for each fold
 

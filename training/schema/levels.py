@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from logitserve.io.decoder import MISSING_NUMBERS, MISSING_TEXT
-from logitserve.io.labels import merge_spellings, sort_levels
 from logitserve.messages import Message, Option
 from logitserve.model.features import Category, Integers
 from logitserve.model.names import normalize_level, to_snake_case
+from logitserve.tables.decoder import MISSING_NUMBERS, MISSING_TEXT
+from logitserve.tables.labels import merge_spellings, sort_levels
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.schema import patterns

@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from logitserve.exceptions import InputError
-from logitserve.io.layout import list_expected_names
-from logitserve.io.options import SourceOptions
-from logitserve.io.sources import open_table
 from logitserve.messages import Notifier, Option
 from logitserve.model.artifact import ModelArtifact
+from logitserve.scoring.layout import list_expected_names
+from logitserve.tables.options import SourceOptions
+from logitserve.tables.sources import open_table
 from logitserve.training import exam, tumor
 from logitserve.training.data.dataset import Dataset
 from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.inference import infer_dataset
 from logitserve.training.schema.options import ColumnOptions
+from logitserve.training.schema.type_inference import infer_dataset
 
 RECIPES = {recipe.name: recipe for recipe in (exam.RECIPE, tumor.RECIPE)}
 

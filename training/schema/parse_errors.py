@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from logitserve.exceptions import InputError, Problem
-from logitserve.io.decoder import format_text
-from logitserve.io.table import RecordBatch, Table
 from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.features import Number
 from logitserve.model.names import truncate_text
 from logitserve.model.validation import describe_invalid_value, find_invalid_values
-from logitserve.training.schema.rows import RowDecoder
+from logitserve.tables.decoder import format_text
+from logitserve.tables.table import RecordBatch, Table
+from logitserve.training.schema.row_decoder import RowDecoder
 
 _MAX_CELLS = 10
 _CENSORED = re.compile(r"[<>≤≥].+|\d[\d.,]*\s*\+|(below|above|under|over) .+|b[dl][lq]|[lu]?lo[dq]", re.IGNORECASE)

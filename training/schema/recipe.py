@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from logitserve.exceptions import InputError
-from logitserve.io.decoder import format_text
-from logitserve.io.groups import assign_groups
-from logitserve.io.labels import decode_labels, match_spelling
-from logitserve.io.layout import Layout, collect_label_keys, holds_labels, list_expected_names, match_columns
-from logitserve.io.table import RecordBatch, Table
 from logitserve.messages import Message, Option
 from logitserve.model.features import Feature, Number
 from logitserve.model.names import format_list, normalize_level, normalize_name
 from logitserve.model.validation import find_invalid_values
+from logitserve.scoring.layout import Layout, collect_label_keys, holds_labels, list_expected_names, match_columns
+from logitserve.tables.decoder import format_text
+from logitserve.tables.groups import assign_groups
+from logitserve.tables.labels import decode_labels, match_spelling
+from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Batch, Dataset
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.data.totals import compute_totals
@@ -30,7 +30,7 @@ from logitserve.training.schema.ids import select_ids
 from logitserve.training.schema.options import ColumnOptions
 from logitserve.training.schema.parse_errors import check_extra_header_rows, describe_invalid_cells
 from logitserve.training.schema.roles import resolve_roles
-from logitserve.training.schema.rows import RowDecoder
+from logitserve.training.schema.row_decoder import RowDecoder
 from logitserve.training.schema.table_profile import profile_table
 
 TARGET = "class"

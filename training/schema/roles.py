@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from logitserve.exceptions import InputError
-from logitserve.io.table import Table
 from logitserve.messages import Option
 from logitserve.options import make_option_error
+from logitserve.tables.table import Table
 from logitserve.training.schema.options import ColumnOptions
 
 

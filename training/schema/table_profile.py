@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from logitserve.exceptions import InputError
-from logitserve.io.decoder import format_text
-from logitserve.io.table import RecordBatch, Table
 from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.names import format_row_count, normalize_level
+from logitserve.tables.decoder import format_text
+from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.schema.column_profile import ColumnProfile, Sketch, merge_sketches, sketch_batch
 from logitserve.training.schema.roles import Roles
-from logitserve.training.schema.rows import RowDecoder, check_records
+from logitserve.training.schema.row_decoder import RowDecoder, check_records
 from logitserve.training.schema.times import TimeFormat
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from logitserve.exceptions import InputError
-from logitserve.io.decoder import Decoder, format_text
 from logitserve.model.features import Floats
+from logitserve.tables.decoder import Decoder, format_text
 from logitserve.training.schema.column_profile import ColumnProfile
 
 _DATE_FORMATS = ["%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y-%m", "%m-%Y", "%B-%Y"]

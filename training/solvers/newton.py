@@ -10,7 +10,7 @@ import numpy as np
 from logitserve.model.features import Floats
 from logitserve.model.terms import ModelTerm
 from logitserve.training.data.dataset import Batch, add_lists
-from logitserve.training.folds import FoldRule
+from logitserve.training.data.folds import FoldRule
 from logitserve.training.solvers.linear_algebra import Cholesky
 from logitserve.training.solvers.loss import CrossEntropy, assemble_blocks
 from logitserve.training.solvers.matrix import Gram, MatrixEncoder

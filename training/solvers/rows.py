@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from logitserve.io.partitions import Batches
 from logitserve.model.features import Floats, Integers
+from logitserve.tables.partitions import Batches
 from logitserve.training.data.dataset import Batch, Dataset
-from logitserve.training.folds import FoldRule
+from logitserve.training.data.folds import FoldRule
 from logitserve.training.solvers.loss import make_logit_map
 from logitserve.training.solvers.matrix import DesignMatrix, MatrixEncoder
 

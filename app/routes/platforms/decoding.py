@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from logitserve.app.json_text import parse_json
-from logitserve.app.query import RowOptions
+from logitserve.app.codecs.json_text import parse_json
+from logitserve.app.codecs.query import RowOptions
 from logitserve.exceptions import InputError, LimitExceededError, Problem
-from logitserve.io.options import MAX_COLUMNS
 from logitserve.messages import Message
 from logitserve.model.features import Feature
 from logitserve.model.names import format_list, normalize_name, truncate_text
 from logitserve.options import parse_options
+from logitserve.tables.options import MAX_COLUMNS
 
 _ROW_KEYS = ("instances", "inputs", "dataframe_records", "dataframe_split")
 _OPTION_KEYS = ("params", "parameters")  # of MLflow, and of Vertex AI

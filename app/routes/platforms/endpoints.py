@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from logitserve.app.capacity import LARGE_BODY_BYTES
+from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.routes.batch import is_json
 from logitserve.app.routes.health import check_ready

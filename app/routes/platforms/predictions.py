@@ -9,23 +9,23 @@ from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
+from logitserve.app.codecs.json_predictions import predict_single_rows, serialize_objects
+from logitserve.app.codecs.media_types import choose_media_type, parse_media_type
+from logitserve.app.codecs.query import format_query
+from logitserve.app.codecs.row_problems import RowProblem
+from logitserve.app.codecs.uploads import make_inference, run_on_file
 from logitserve.app.inference import Inference, InferenceOptions, resolve_options
-from logitserve.app.json_predictions import predict_single_rows, serialize_objects
-from logitserve.app.loaded_model import LoadedModel
-from logitserve.app.media_types import choose_media_type, parse_media_type
-from logitserve.app.query import format_query
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.routes.platforms.decoding import Payload, RowConverter
-from logitserve.app.row_problems import RowProblem
 from logitserve.app.service import get_service
-from logitserve.app.uploads import make_inference, run_on_file
 from logitserve.exceptions import InputError, Problem
-from logitserve.io.options import Limits, ReadOptions
 from logitserve.messages import Message
 from logitserve.options import PredictOptions
+from logitserve.tables.options import Limits, ReadOptions
 
 if TYPE_CHECKING:
-    from logitserve.io.scorer import ScoredBatch
+    from logitserve.scoring.scorer import ScoredBatch
 
 _CSV = "text/csv"
 _CONVERSION_COST = 4  # of a row, relative to one on the batch route
@@ -93,9 +93,9 @@ async def predict_table(request: Request, loaded: LoadedModel, body: bytes) -> R
 
 def _score_batches(loaded: LoadedModel, body: bytes, options: ReadOptions, limits: Limits) -> Iterator[ScoredBatch]:
     # Imported here, so that a service that only sees JSON never loads polars.
-    from logitserve.io.layout import list_expected_names
-    from logitserve.io.scorer import Scorer
-    from logitserve.io.sources import open_table
+    from logitserve.scoring.layout import list_expected_names
+    from logitserve.scoring.scorer import Scorer
+    from logitserve.tables.sources import open_table
 
     with open_table(body, options, list_expected_names(loaded.model.features), limits=limits) as table:
         scorer = Scorer.for_table(table, loaded.predictor, PredictOptions(), format_query)
@@ -123,8 +123,8 @@ def _make_json_response(results: Sequence[bytes]) -> Response:
 
 def _serialize_csv(batch: ScoredBatch) -> bytes:
     """No header, because SageMaker joins the responses of a batch transform to its input line by line."""
-    from logitserve.io.table import build_frame
-    from logitserve.io.writers.delimited import CsvWriter
+    from logitserve.tables.table import build_frame
+    from logitserve.tables.writers.delimited import CsvWriter
 
     names = batch.scorer.list_added_names()[:-1]  # without the error column
     content: bytes = CsvWriter(names, 0).encode_frame(build_frame(batch.added[:-1]))

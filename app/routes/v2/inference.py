@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from fastapi import APIRouter, Request, Response
 
-from logitserve.app.capacity import BATCH_ADVICE
+from logitserve.app.codecs.json_text import WINDOW_BYTES
 from logitserve.app.inference import Inference, InferenceOptions, infer
-from logitserve.app.json_text import WINDOW_BYTES
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.limits.capacity import BATCH_ADVICE
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.v2.inputs import InputDecoder
 from logitserve.app.routes.v2.messages import HEADER_LENGTH, parse_request
 from logitserve.app.routes.v2.metadata import MODEL_PATH, VERSION_PATH, document_path

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from logitserve.app.json_text import format_value
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.codecs.json_decoder import pack_floats
+from logitserve.app.codecs.json_text import format_value
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.v2.messages import RequestInput
 from logitserve.app.routes.v2.tensors import Elements, describe_input, iterate_elements
-from logitserve.app.rows import pack_floats
 from logitserve.exceptions import InputError
 from logitserve.model.features import Floats
 from logitserve.model.names import format_list

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from logitserve.app.json_text import BYTE_ORDER_MARK, make_syntax_error, replace_nan_literals
+from logitserve.app.codecs.json_text import BYTE_ORDER_MARK, make_syntax_error, replace_nan_literals
 from logitserve.exceptions import InputError
 
 HEADER_LENGTH = "Inference-Header-Content-Length"

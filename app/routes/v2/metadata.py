@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel
 
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.v2.messages import Datatype, OutputName
 from logitserve.app.routes.v2.outputs import INTERVAL_OUTPUTS, describe_output
 from logitserve.app.service import get_service

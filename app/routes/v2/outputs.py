@@ -6,7 +6,7 @@ import msgspec
 import orjson
 from starlette.responses import Response
 
-from logitserve.app.loaded_model import LoadedModel
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.routes.v2.messages import (
     HEADER_LENGTH,

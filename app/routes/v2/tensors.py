@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 import orjson
 
-from logitserve.app.json_text import MAX_ELEMENT_BYTES, WINDOW_BYTES, format_value, iterate_separators
+from logitserve.app.codecs.json_decoder import DECODE_ERRORS
+from logitserve.app.codecs.json_text import MAX_ELEMENT_BYTES, WINDOW_BYTES, format_value, iterate_separators
 from logitserve.app.routes.v2.messages import Datatype, RequestInput
-from logitserve.app.rows import DECODE_ERRORS
 from logitserve.exceptions import InputError, LimitExceededError
 
 type Elements = list[Any] | np.typing.NDArray[Any]

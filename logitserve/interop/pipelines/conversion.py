@@ -17,9 +17,6 @@ from logitserve.interop.pipelines.sample import Sample, format_category, read_sa
 from logitserve.interop.pipelines.tracing import Factor, Source, trace_steps
 from logitserve.interop.pipelines.unwrapping import PipelineParts, load_pipeline, unwrap_estimator
 from logitserve.interop.verification import TOLERANCE, check_probabilities
-from logitserve.io.options import ReadOptions
-from logitserve.io.sources import open_table
-from logitserve.io.table import Table
 from logitserve.messages import Message, MessageLike, Notifier, Option
 from logitserve.model.artifact import Covariance, ImportSummary, ModelArtifact
 from logitserve.model.design import split_rows
@@ -28,6 +25,9 @@ from logitserve.model.examples import choose_example
 from logitserve.model.features import Floats, Number
 from logitserve.model.names import format_list
 from logitserve.model.predictor import Predictor
+from logitserve.tables.options import ReadOptions
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import Table
 
 _PROBE_ROW_COUNT = 500
 _ROWS_PER_CHUNK = 10_000

@@ -11,11 +11,11 @@ from logitserve.exceptions import InputError
 from logitserve.interop.fields import make_field_names
 from logitserve.interop.pipelines.runner import PipelineRunner
 from logitserve.interop.pipelines.tracing import Source
-from logitserve.io.cells import format_text
-from logitserve.io.labels import decode_labels
-from logitserve.io.layout import match_columns
-from logitserve.io.table import RecordBatch, Table
 from logitserve.model.features import Category, Feature, Floats, Integers, Number
+from logitserve.scoring.layout import match_columns
+from logitserve.tables.cells import format_text
+from logitserve.tables.labels import decode_labels
+from logitserve.tables.table import RecordBatch, Table
 
 
 @dataclass(frozen=True)

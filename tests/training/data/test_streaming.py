@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import logitserve
-from logitserve.io import partitions
-from logitserve.io.cluster import DistributedBatches
+from logitserve.tables import partitions
+from logitserve.tables.cluster import DistributedBatches
 from logitserve.training.data import sampling
 from logitserve.training.data.dataset import Batch
-from tests.io.cluster import start_cluster
+from tests.tables.cluster import start_cluster
 from tests.training.schema.tables import open_source
 
 ROW_COUNT = 3000

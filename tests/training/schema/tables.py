@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from logitserve.io.options import SourceOptions
 from logitserve.options import parse_options
+from logitserve.tables.options import SourceOptions
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.loading import open_dataset
 from logitserve.training.schema.options import ColumnOptions

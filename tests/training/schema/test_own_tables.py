@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from logitserve.model.store import Store
+from logitserve.store.versions import Store
 from tests.support.commands import CHURN, ROOT, run_cli
 from tests.support.samples import MARKUP, make_binary_table
 
@@ -19,7 +19,7 @@ def test_separation_by_several_columns_trains_and_few_events_warn():
 
 
 def test_the_card_is_one_file_in_which_names_stay_text(store):
-    card = (Store.at(store).load("awkward").directory / "report.html").read_text()
+    card = (Store.from_directory(store).load("awkward").directory / "report.html").read_text()
     assert "&lt;img src=x" in card
     for markup in (MARKUP, "<i>cm</i>", '<b>"high"', "<script", 'src="http', 'href="http'):
         assert markup not in card

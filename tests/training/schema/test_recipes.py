@@ -8,12 +8,12 @@ import pytest
 
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.predictor import Predictor
-from logitserve.model.store import Store, get_bundled_directory
+from logitserve.store.versions import Store, get_bundled_directory
 from logitserve.training import exam, tumor
 from tests.support.commands import ROOT, run_cli, train
 from tests.training.schema.tables import list_names, read_csv
 
-BUNDLED = Store.at(get_bundled_directory())
+BUNDLED = Store.from_directory(get_bundled_directory())
 EXAM_COEFFICIENTS = [-15.07117373, 0.09997676, 0.15011859]  # by scikit-learn
 
 
@@ -26,7 +26,7 @@ def test_retraining_reproduces_the_bundled_model(recipe):
     command = [sys.executable, "-m", f"training.{recipe.name}", "--models", Path("models").resolve()]
     printed = subprocess.run(command, check=True, capture_output=True, text=True, cwd=ROOT).stdout
     assert "baseline" in printed and "Sensitivity" in printed
-    new, old = Store.at(Path("models")).load(recipe.name).model, BUNDLED.load(recipe.name).model
+    new, old = Store.from_directory(Path("models")).load(recipe.name).model, BUNDLED.load(recipe.name).model
     values = pd.read_csv(recipe.data)[[feature.name for feature in recipe.features]].to_numpy(float)
     np.testing.assert_allclose(*(Predictor(model).predict(values).probabilities for model in (new, old)), atol=1e-6)
     assert new.threshold == pytest.approx(old.threshold, abs=1e-6)
@@ -71,7 +71,7 @@ def test_a_failed_fit_says_what_to_change_and_publishes_nothing(options, remedy)
 
 def test_an_unfinished_run_at_a_fixed_rate_is_stored_and_says_so():
     outcome = run_cli("train", "exam", "--learning-rate", 0.1, "--iterations", 50)
-    stored = Store.at(Path("models")).load_versions("exam")[0]
+    stored = Store.from_directory(Path("models")).load_versions("exam")[0]
     assert outcome.status == 0 and "has not converged" in outcome.err
     assert not stored.model.training.converged and "has not converged" in (stored.directory / "report.html").read_text()
 

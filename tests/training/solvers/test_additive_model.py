@@ -8,10 +8,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
-from logitserve.training.estimator import AdditiveLogisticClassifier
+from logitserve.training.estimators.additive import AdditiveLogisticClassifier
 from logitserve.training.solvers import selection
 from logitserve.training.solvers.knots import Distribution
-from logitserve.training.summary import describe_results
+from logitserve.training.training_summary import describe_results
 from tests.training.solvers.tables import list_terms, simulate_table, train_model
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from logitserve.exceptions import InputError
-from logitserve.io.options import SourceOptions
-from logitserve.io.partitions import Batches, CacheStorage
+from logitserve.tables.options import SourceOptions
+from logitserve.tables.partitions import Batches, CacheStorage
 from logitserve.training import pipeline
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.loading import open_dataset

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from logitserve.exceptions import InputError
 from logitserve.training.data.dataset import Batch
-from logitserve.training.folds import FOLD_COUNT, FoldRule, assign_stratified_folds
-from logitserve.training.summary import describe_results
+from logitserve.training.data.folds import FOLD_COUNT, FoldRule, assign_stratified_folds
+from logitserve.training.training_summary import describe_results
 from tests.support.commands import run_cli
 from tests.training.solvers.tables import simulate_table, train_model
 

@@ -1,0 +1,1 @@
+"""Decoders of requests, and encoders of responses."""

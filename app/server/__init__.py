@@ -1,0 +1,1 @@
+"""`logitserve serve`: the HTTP server process."""

@@ -1,0 +1,25 @@
+"""`logitserve evaluate`."""
+
+from typing import Any
+
+import logitserve
+from logitserve.cli.arguments import FILE_HELP, Commands, add_command, add_model_arguments
+from logitserve.cli.output import format_json, print_note, print_output
+from logitserve.evaluation.options import EvaluationOptions
+from logitserve.messages import format_flags
+from logitserve.tables.options import SourceOptions
+
+
+def add_commands(commands: Commands) -> None:
+    add = add_command(commands, run_evaluate, "Validate a model on new data.", EvaluationOptions, SourceOptions)
+    add_model_arguments(add)
+    add("file", metavar="FILE", help=FILE_HELP)
+    add("--json", action="store_true", help="print JSON")
+
+
+def run_evaluate(name: str, file: str, version: str | None, models: str | None, json: bool, **options: Any) -> None:
+    from logitserve.evaluation.evaluation_summary import describe_evaluation
+
+    model = logitserve.load_model(name, version, models)
+    evaluation = model.compute_evaluation(file, notify=print_note, format_options=format_flags, **options)
+    print_output(format_json(evaluation) if json else describe_evaluation(evaluation))

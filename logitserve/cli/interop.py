@@ -1,0 +1,45 @@
+"""`logitserve import` and `logitserve export`."""
+
+import argparse
+import sys
+from typing import Any
+
+import logitserve
+from logitserve.cli.arguments import Commands, add_command, add_model_arguments
+from logitserve.cli.output import print_note, publish_model
+from logitserve.interop.options import CoefficientOptions, ExportOptions, ImportOptions
+from logitserve.tables.options import ReadOptions
+
+_PIPELINE_HELP = (
+    "a skops or joblib file. A joblib file is a pickle, and loading it runs its code, so import only your own. "
+    "No other command unpickles"
+)
+
+
+def add_commands(commands: Commands) -> None:
+    purpose = "Convert a scikit-learn pipeline or published coefficients, and store the model."
+    add = add_command(commands, run_import, purpose, ImportOptions, CoefficientOptions, ReadOptions)
+    add("name", metavar="NAME", help="the name to serve it under")
+    add_source = commands.choices["import"].add_mutually_exclusive_group(required=True).add_argument
+    add_source("--sklearn", metavar="FILE", help=_PIPELINE_HELP)
+    add_source("--coefficients", metavar="FILE", help="a table with the columns term and estimate")
+    add("--data", metavar="FILE", default=argparse.SUPPRESS, help="with --sklearn: rows that the pipeline takes")
+    add("--no-promote", action="store_true", help="store the new version without serving it")
+
+    add_model_arguments(add_command(commands, run_export, "Print a model as one SQL query.", ExportOptions))
+
+
+def run_import(
+    name: str, sklearn: str | None, coefficients: str | None, models: str | None, no_promote: bool, **options: Any
+) -> None:
+    options |= {"name": name, "models_directory": models, "notify": print_note}
+    if sklearn:
+        model = logitserve.import_sklearn(sklearn, **options)
+    else:
+        model = logitserve.import_coefficients(coefficients, **options)
+    publish_model(model, models, promote=not no_promote)
+
+
+def run_export(name: str, version: str | None, models: str | None, **options: Any) -> None:
+    # The query is UTF-8 whatever the terminal's encoding: an escaped level would no longer match.
+    sys.stdout.buffer.write(logitserve.load_model(name, version, models).export(**options).encode())

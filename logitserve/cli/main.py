@@ -1,0 +1,68 @@
+"""The entry point, which maps an error to an exit status."""
+
+import argparse
+import csv
+import gc
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import logitserve
+from logitserve.cli import evaluate, interop, monitor, score, serve, train, versions
+from logitserve.cli.output import print_note
+from logitserve.messages import Message
+
+
+def run_process() -> int:
+    """The entry point of the process, which alone changes process-wide state."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A column name may be outside the terminal's encoding.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
+    # Imports create many objects and no garbage. Collecting then, and at exit, is a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    csv.field_size_limit(1 << 24)
+    status = main()
+    gc.freeze()
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_build_parser().parse_args(arguments))
+    try:
+        status: int = options.pop("command")(**options) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except logitserve.LogitserveError as error:
+        print_note(Message("logitserve: ", error.message))
+        return 2
+    except OSError as error:
+        print_note(f"logitserve: {error}")
+        return 2
+    return status
+
+
+class _VersionAction(argparse.Action):
+    """Reading the installed version takes 25 ms, which argparse's own action would add to every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *arguments: object, **keywords: object) -> None:
+        from importlib.metadata import version
+
+        print(f"logitserve {version('logitserve')}")
+        parser.exit()
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="logitserve", description=logitserve.__doc__, suggest_on_error=True)
+    parser.add_argument(
+        "--version", action=_VersionAction, nargs=0, default=argparse.SUPPRESS, help="print the version"
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (serve, train, score, evaluate, monitor, interop, versions):
+        module.add_commands(commands)
+    return parser

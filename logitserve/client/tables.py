@@ -1,0 +1,62 @@
+"""Tables for the client. They are decoded locally, as `Model.predict` does, and only typed columns are sent."""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitserve.messages import Notifier
+from logitserve.model.features import Category
+from logitserve.monitoring.outcomes import find_outcome_columns
+from logitserve.protocol import ModelDetails
+from logitserve.scoring.layout import Layout, list_expected_names, match_columns
+from logitserve.scoring.scorer import insert_null_rows
+from logitserve.tables.cells import format_text
+from logitserve.tables.frames import convert_like
+from logitserve.tables.options import ReadOptions
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import RecordBatch
+
+type RemoteScorer = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+def serialize_parquet(rows: pl.DataFrame) -> bytes:
+    rows.write_parquet(file := io.BytesIO(), statistics=False)
+    return file.getvalue()
+
+
+def predict_remotely(
+    source: Any, model: ModelDetails, options: ReadOptions, notify: Notifier, score_rows: RemoteScorer
+) -> Any:
+    """`score_rows` gives the added columns for valid rows."""
+    with open_table(source, options, list_expected_names(model.features)) as table:
+        layout = match_columns(table, model.features, model.target, model.spellings)
+        for note in table.notes:
+            notify(note)
+        id_index = layout.find_id_index(model.id_columns)
+        frames = [_score_batch(batch, layout, id_index, score_rows) for batch in table.batches]
+    return convert_like(pl.concat(frames), source)
+
+
+def _score_batch(batch: RecordBatch, layout: Layout, id_index: int | None, score_rows: RemoteScorer) -> pl.DataFrame:
+    values, errors = layout.read_values(batch)
+    columns = {} if id_index is None else {"id": format_text(batch.get_column(id_index))}
+    for feature, index, column in zip(layout.features, layout.columns, values.T, strict=True):
+        if isinstance(feature, Category) and index is not None:
+            columns[feature.name] = format_text(batch.get_column(index)).set(pl.Series(np.isnan(column)), None)
+        else:
+            columns[feature.name] = pl.Series(column)
+    added = score_rows(pl.DataFrame(columns).filter(errors.is_null()))
+    added = pl.DataFrame(insert_null_rows(added, errors.is_not_null().to_numpy()))
+    return added.with_columns(error=errors.fill_null(added["error"]))
+
+
+def read_outcomes(source: Any, model: ModelDetails, options: ReadOptions) -> Iterator[pl.DataFrame]:
+    with open_table(source, options, ["id", "outcome", model.target, *model.id_columns]) as table:
+        indices = find_outcome_columns(table, model.target, model.id_columns)
+        for batch in table.batches:
+            ids, outcomes = (format_text(batch.get_column(index)) for index in indices)
+            # A row that did not parse is sent without its id, so that the service counts it as failed.
+            yield pl.DataFrame({"id": ids.set(batch.errors.is_not_null(), None), "outcome": outcomes})

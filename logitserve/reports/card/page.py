@@ -1,0 +1,81 @@
+"""Collects what the card shows. The prose is in the templates, which escape all that users wrote."""
+
+from collections.abc import Sequence
+
+from logitserve.evaluation.sketch import PredictionSketch
+from logitserve.messages import Message, MessageLike, Option, format_flags
+from logitserve.model.artifact import ModelArtifact
+from logitserve.model.coefficients import compute_coefficients
+from logitserve.model.encoding import list_regressor_names
+from logitserve.model.examples import decode_example
+from logitserve.model.features import Floats
+from logitserve.model.predictor import Predictor
+from logitserve.model.terms import Linear, Spline
+from logitserve.reports.card.charts import plot_boundary, plot_costs
+from logitserve.reports.card.effect_panels import build_panels
+from logitserve.reports.card.forest import build_forest, list_odds_ratios
+from logitserve.reports.card.performance import summarize_performance
+from logitserve.reports.formatting import create_environment
+from logitserve.reports.plot import PALETTE, blend_color
+from logitserve.store.publishing import compute_version
+
+_MAX_COEFFICIENT_COUNT = 300
+_MAX_FOREST_COUNT = 10
+
+
+def render_card(
+    artifact: ModelArtifact,
+    held_out: Sequence[PredictionSketch] = (),
+    notes: Sequence[MessageLike] = (),
+    warnings: Sequence[MessageLike] = (),
+    cost_history: Floats | None = None,
+) -> str:
+    """`held_out` has a sketch for each repeat of the validation. Without it, the card has no performance plots."""
+    coefficients = compute_coefficients(artifact)
+    forests = [build_forest(artifact, name, coefficients) for name in artifact.classes[1:][:_MAX_FOREST_COUNT]]
+    odds_ratios = list_odds_ratios(artifact, coefficients) if artifact.positive else []
+    margins = [margin for term in artifact.encoding.terms for margin in term.margins]
+    has_curves = any(isinstance(margin, Spline) for margin in margins)
+    template = create_environment("logitserve.reports.card").get_template("card.html")
+    return template.render(
+        model=artifact,
+        blend_color=blend_color,
+        class_colors=PALETTE,
+        version=compute_version(artifact),
+        notes=[Message(note).render(format_flags) for note in notes],
+        warnings=[Message(warning).render(format_flags) for warning in warnings],
+        # Without data, neither the range of a number nor its importance is known.
+        panels=build_panels(artifact, odds_ratios) if artifact.histograms else None,
+        forests=[forest for forest in forests if forest.rows],
+        boundary=plot_boundary(artifact),
+        performance=summarize_performance(artifact, held_out) if held_out else None,
+        coefficients=coefficients[:_MAX_COEFFICIENT_COUNT],
+        coefficient_count=len(coefficients),
+        has_curves=has_curves,
+        has_interactions=len(margins) > len(artifact.encoding.terms),
+        has_formula=not has_curves and len(coefficients) <= _MAX_COEFFICIENT_COUNT,
+        clips={margin.field: margin.clip for margin in margins if isinstance(margin, Linear) and margin.clip},
+        regressors=list_regressor_names(artifact.features),
+        example_probabilities=_predict_example(artifact),
+        cost_plot=None if cost_history is None else plot_costs({"": cost_history}),
+    )
+
+
+def find_threshold_warnings(artifact: ModelArtifact) -> list[Message]:
+    """A warning where the default threshold misses most of a rare positive class, which accuracy hides."""
+    training, sensitivity = artifact.training, artifact.metrics.get("sensitivity")
+    if training is None or sensitivity is None or training.threshold_rule != "default" or sensitivity.value >= 0.5:
+        return []
+    if 4 * training.class_counts[artifact.classes[1]] > sum(training.class_counts.values()):
+        return []
+    return [
+        Message(
+            t"At a threshold of {artifact.threshold:g}, the model catches {sensitivity.value:.0%} of the "
+            t'"{artifact.positive}" cases. To catch more, train with {Option("sensitivity", 0.8)} or another share.'
+        )
+    ]
+
+
+def _predict_example(artifact: ModelArtifact) -> dict[str, float]:
+    probabilities = Predictor(artifact).predict(decode_example(artifact), intervals=False).probabilities[0]
+    return dict(zip(artifact.classes, probabilities.tolist(), strict=True))

@@ -1,0 +1,164 @@
+"""Scoring a whole table: to a file, to a DataFrame, or to the body of a response."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+import polars as pl
+
+from logitserve.messages import Message, Notifier, OptionFormatter, format_keywords
+from logitserve.model.predictor import Predictor
+from logitserve.options import PredictOptions
+from logitserve.scoring.layout import list_expected_names
+from logitserve.scoring.scorer import ScoredBatch, Scorer
+from logitserve.tables.frames import convert_like, is_dask_frame
+from logitserve.tables.options import Limits, OutputFormat, ReadOptions, SourceOptions, WriteOptions
+from logitserve.tables.output import choose_output_format, open_output
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import RecordBatch, build_frame
+from logitserve.tables.writers import Writer, create_writer
+
+_BYTES_PER_ADDED_CELL = 16
+
+
+@dataclass
+class ScoringSummary:
+    row_count: int
+    failed_count: int
+    error_column: str
+
+
+@dataclass(frozen=True)
+class ScoredUpload:
+    content: bytes
+    row_count: int
+    failed_count: int
+    notes: list[Message]
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A scored batch, as its writer encoded it."""
+
+    content: Any
+    row_count: int
+    failed_count: int
+
+
+def score_file(
+    source: Any,
+    output: str | os.PathLike[str] | None,
+    predictor: Predictor,
+    options: PredictOptions,
+    reading: SourceOptions,
+    notify: Notifier,
+    format_options: OptionFormatter,
+    writing: WriteOptions | None = None,
+) -> ScoringSummary:
+    name = None if output is None else os.fspath(output)
+    output_format, expected = choose_output_format(name), list_expected_names(predictor.model.features)
+    with open_output(name, source) as file, open_table(source, reading, expected) as table:
+        scorer = Scorer.for_table(table, predictor, options, format_options, writing)
+        for note in table.notes:
+            notify(note)
+        names = scorer.list_output_names()
+        writer = create_writer(output_format, names, table, writing or WriteOptions())
+        parts = table.batches.map(partial(_score_part, scorer, writer), description="Scoring", uses_threads=True)
+        return _write_parts(writer, parts, file, names[-1])
+
+
+def score_frame(
+    source: Any, predictor: Predictor, options: PredictOptions, reading: SourceOptions, notify: Notifier
+) -> Any:
+    """The added columns, as the kind of DataFrame that `source` is; polars for a file."""
+    if is_dask_frame(source):
+        return _score_dask_frame(source, predictor, options, reading, notify)
+    with open_table(source, reading, list_expected_names(predictor.model.features)) as table:
+        scorer = Scorer.for_table(table, predictor, options, format_keywords)
+        for note in table.notes:
+            notify(note)
+        frames = list(table.batches.map(partial(_score_columns, scorer), description="Scoring", uses_threads=True))
+    return convert_like(frames[0] if len(frames) == 1 else pl.concat(frames), source)
+
+
+def score_upload(
+    body: bytes,
+    predictor: Predictor,
+    options: PredictOptions,
+    reading: ReadOptions,
+    writing: WriteOptions,
+    *,
+    output_format: OutputFormat,
+    limits: Limits,
+    format_options: OptionFormatter,
+    on_batch: Callable[[ScoredBatch], object],
+) -> ScoredUpload:
+    with open_table(body, reading, list_expected_names(predictor.model.features), limits=limits) as table:
+        scorer = Scorer.for_table(table, predictor, options, format_options, writing)
+        names = scorer.list_output_names()
+        writer = create_writer(output_format, names, table, writing)
+
+        def score_batches() -> Iterator[_Part]:
+            row_count = byte_count = 0
+            for batch in table.batches:
+                row_count += len(batch)
+                limits.check_output(row_count * (len(names) - table.column_count) * _BYTES_PER_ADDED_CELL)
+                if output_format == "xlsx":
+                    limits.check_sheet(row_count * len(names))
+                on_batch(scored := scorer.score_batch(batch))
+                part = _encode_part(writer, scored)
+                byte_count += _measure_text(scored.added) if output_format != "csv" else len(part.content)
+                limits.check_output(byte_count)
+                yield part
+
+        output = io.BytesIO()
+        summary = _write_parts(writer, score_batches(), output, names[-1])
+    return ScoredUpload(output.getvalue(), summary.row_count, summary.failed_count, list(map(Message, table.notes)))
+
+
+def _measure_text(columns: list[pl.Series]) -> int:
+    return sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in columns if column.dtype == pl.String)
+
+
+def _score_part(scorer: Scorer, writer: Writer, batch: RecordBatch) -> _Part:
+    return _encode_part(writer, scorer.score_batch(batch))
+
+
+def _encode_part(writer: Writer, scored: ScoredBatch) -> _Part:
+    number_columns = () if scored.failed_count else scored.scorer.layout.number_columns
+    content = writer.encode_frame(build_frame([*scored.batch.frame.get_columns(), *scored.added]), number_columns)
+    return _Part(content, scored.row_count, scored.failed_count)
+
+
+def _write_parts(writer: Writer, parts: Iterable[_Part], file: IO[bytes], error_column: str) -> ScoringSummary:
+    summary = ScoringSummary(0, 0, error_column)
+
+    def count_rows(part: _Part) -> Any:
+        summary.row_count += part.row_count
+        summary.failed_count += part.failed_count
+        return part.content
+
+    writer.write_file(map(count_rows, parts), file)
+    return summary
+
+
+def _score_columns(scorer: Scorer, batch: RecordBatch) -> pl.DataFrame:
+    """The result stands alone, so its names need no suffix."""
+    return build_frame(scorer.score_batch(batch).added, scorer.list_added_names())
+
+
+def _score_dask_frame(
+    source: Any, predictor: Predictor, options: PredictOptions, reading: SourceOptions, notify: Notifier
+) -> Any:
+    """A lazy Dask DataFrame with the same partitions. Scoring no rows checks the columns, and gives the dtypes."""
+    local = reading.model_copy(update={"scheduler": None})
+    empty = score_frame(source.head(0), predictor, options, local, notify)
+    score = partial(score_frame, predictor=predictor, options=options, reading=local, notify=_ignore_note)
+    return source.map_partitions(score, meta=empty)
+
+
+def _ignore_note(_: object) -> None:
+    pass

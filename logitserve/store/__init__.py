@@ -1,0 +1,1 @@
+"""The stored versions of each model: reading, publishing and migrating them."""

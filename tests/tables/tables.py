@@ -1,0 +1,96 @@
+"""Files to read, and the shortest ways to score them."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import openpyxl
+
+from logitserve.messages import format_keywords
+from logitserve.model.predictor import Predictor
+from logitserve.options import PredictOptions
+from logitserve.scoring.table_scoring import score_upload
+from logitserve.store.versions import Store, get_bundled_directory
+from logitserve.tables.options import Limits, ReadOptions, WriteOptions
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import RecordBatch
+from tests.support.commands import run_cli
+from tests.support.samples import parse_csv
+
+CLEAN = "name,mark1,mark2\nMuñoz,70,70\nb,55.5,80\nc,91,62.25\nd,48,77\n"
+CELLS = [["name", "mark1", "mark2"], ["Muñoz", 70, 70], ["b", 55.5, 80], ["c", 91, 62.25], ["d", 48, 77]]
+LIMITS = Limits(max_rows=100_000, max_bytes=32 << 20)
+
+
+def encode_content(content):
+    return content if isinstance(content, bytes) else content.encode()
+
+
+def score_content(content, *options, model="exam"):
+    Path("in").write_bytes(encode_content(content))
+    return run_cli("score", model, "in", *options)
+
+
+def get_probabilities(outcome):
+    assert outcome.status == 0, outcome.err
+    return [row["probability_pass"] for row in parse_csv(outcome.out)]
+
+
+def read_rows(content, expected=(), **options):
+    """The table, and all of its rows as one batch."""
+    with open_table(encode_content(content), ReadOptions(**options), expected) as table:
+        return table, RecordBatch.concatenate(table.batches)
+
+
+def score_body(content, limits=LIMITS, output_format="csv", on_batch=id, dialect="standard", **options):
+    return score_upload(
+        encode_content(content),
+        Predictor(Store.from_directory(get_bundled_directory()).load("exam").model),
+        PredictOptions(),
+        ReadOptions(**options),
+        WriteOptions(dialect=dialect),
+        output_format=output_format,
+        limits=limits,
+        format_options=format_keywords,
+        on_batch=on_batch,
+    )
+
+
+def make_zip(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def make_workbook(edit=None, **sheets):
+    """`edit` may change the openpyxl workbook before it is saved."""
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    if edit:
+        edit(book)
+    book.save(file)
+    return file.getvalue()
+
+
+def make_formatted_workbook(rows, **number_formats):
+    def apply_formats(book):
+        for reference, number_format in number_formats.items():
+            book["marks"][reference].number_format = number_format
+
+    return make_workbook(apply_formats, marks=rows)
+
+
+def make_raw_workbook(rows_xml, shared_string=""):
+    """A workbook whose sheet has exactly this XML in `sheetData`."""
+    parts = {
+        "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{rows_xml}</sheetData></worksheet>",
+        "xl/sharedStrings.xml": f"<sst><si><t>{shared_string}</t></si></sst>",
+    }
+    with zipfile.ZipFile(io.BytesIO(make_workbook(marks=[]))) as template:
+        return make_zip({name: template.read(name) for name in template.namelist()} | parts)

@@ -1,0 +1,105 @@
+"""On Dask, a table gives what it gives in one process."""
+
+import gzip
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import get_worker
+
+import logitserve
+from logitserve.tables.options import SourceOptions
+from logitserve.tables.readers import delimited
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import RecordBatch
+from tests.support.commands import run_cli
+from tests.tables.cluster import start_cluster
+
+FRAME = pd.DataFrame(np.random.default_rng(0).integers(0, 103, (3_000, 2)), columns=["mark1", "mark2"])
+FRAME["note"] = np.resize(["plain", 'two\nlines, "quoted"', "é"], len(FRAME))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with start_cluster() as running:
+        yield running
+
+
+@pytest.fixture
+def parts():
+    Path("parts").mkdir()
+    for index in range(10):
+        FRAME[300 * index : 300 * (index + 1)].to_parquet(f"parts/{index}.parquet", index=False)
+    return "parts"
+
+
+def get_worker_address(_):
+    return get_worker().address
+
+
+def sum_first_column(batch):
+    return batch.get_column(0).cast(int).sum()
+
+
+def pair_with_length(batch, argument):
+    return [(argument, len(batch))]
+
+
+def test_workers_score_a_directory(cluster, parts):
+    assert run_cli("score", "exam", parts, "--scheduler", cluster.address) == run_cli("score", "exam", parts)
+    with open_table(parts, SourceOptions(scheduler=cluster.address), []) as table:
+        assert len(set(table.batches.map(get_worker_address))) == 2
+
+
+def test_one_csv_file_is_split_between_records(cluster, monkeypatch):
+    monkeypatch.setattr(delimited, "PARTITION_SIZE", 5_000)
+    Path("in.csv").write_text("Marks\n\n" + FRAME.to_csv(index=False), "utf-8-sig")
+    assert run_cli("score", "exam", "in.csv", "--scheduler", cluster.address) == run_cli("score", "exam", "in.csv")
+    with open_table("in.csv", SourceOptions(scheduler=cluster.address), ["mark1"]) as table:
+        assert len(table.batches.partitions) > 5
+        assert RecordBatch.concatenate(table.batches).lines.to_list() == [4 + i + (i + 1) // 3 for i in range(3_000)]
+
+
+def test_a_stream_is_read_locally_with_a_note(cluster):
+    Path("in.csv.gz").write_bytes(gzip.compress(FRAME.to_csv().encode()))
+    outcome = run_cli("score", "exam", "in.csv.gz", "--scheduler", cluster.address)
+    assert outcome.out == run_cli("score", "exam", "in.csv.gz").out and "Dask is not used" in outcome.err
+
+
+def test_a_corrupt_partition_is_named_and_leaves_no_output(cluster, parts):
+    path = Path("parts/7.parquet")
+    path.write_bytes(path.read_bytes()[:-20])
+    outcome = run_cli("score", "exam", parts, "--scheduler", cluster.address, "-o", "out.parquet")
+    assert outcome.status == 2 and "7.parquet" in outcome.err and list(Path().iterdir()) == [Path("parts")]
+
+
+def test_a_dask_frame_gives_a_dask_frame(cluster):
+    model, frame = logitserve.load_model("exam"), dd.from_pandas(FRAME, npartitions=3)
+    pd.testing.assert_frame_equal(model.predict(frame).compute(scheduler="sync"), model.predict(FRAME))
+    for scheduler in (cluster.address, None):
+        model.score(frame, "out.parquet", scheduler=scheduler)
+        assert pl.read_parquet("out.parquet")["low_pass"].equals(pl.Series(model.predict(FRAME)["low_pass"]))
+
+
+def test_a_frame_in_memory_is_sent_to_the_workers(cluster):
+    model = logitserve.load_model("exam")
+    pd.testing.assert_frame_equal(model.predict(FRAME, scheduler=cluster.address), model.predict(FRAME))
+
+
+def test_an_invalid_address_is_named():
+    Path("in.csv").write_text("mark1,mark2\n70,70\n")
+    outcome = run_cli("score", "exam", "in.csv", "--scheduler", "nonsense://127.0.0.1:0")
+    assert outcome.status == 2 and "--scheduler nonsense://" in outcome.err
+
+
+def test_cached_batches_survive_the_loss_of_a_worker(cluster, parts):
+    """This is the last test, since the cluster keeps one worker."""
+    with open_table(parts, SourceOptions(scheduler=cluster.address), []) as table:
+        sums = table.batches.cache(sum_first_column)
+        pairs = table.batches.cache(pair_with_length, range(10))
+        cluster.workers[0].kill()
+        assert sums.reduce(int) == FRAME["mark1"].sum()
+        assert pairs.reduce(list) == [(index, 300) for index in range(10)]

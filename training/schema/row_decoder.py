@@ -1,0 +1,108 @@
+"""From a record batch to a `Batch` of values, labels, groups and weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from logitserve.exceptions import InputError
+from logitserve.model.features import Booleans, Category, Feature, Floats, Integers
+from logitserve.model.names import truncate_text
+from logitserve.tables.decoder import Decoder, format_text
+from logitserve.tables.groups import hash_ids
+from logitserve.tables.labels import decode_labels
+from logitserve.tables.table import RecordBatch
+from logitserve.training.data.dataset import Batch
+from logitserve.training.data.grouping import Components
+from logitserve.training.data.sampling import NO_GROUP
+from logitserve.training.schema.roles import Roles
+from logitserve.training.schema.times import TimeFormat
+
+_MAX_WEIGHT = 1e12
+
+
+@dataclass(frozen=True)
+class RowDecoder:
+    """Inference fills in the fields as it learns them. It is picklable, so a worker can decode its own batches."""
+
+    decoder: Decoder
+    names: Sequence[str]
+    roles: Roles
+    spelling: Sequence[str]
+    seed: int
+    uses_every_row: bool = False
+    time_format: TimeFormat | None = None
+    id_indices: Sequence[int] = ()
+    components: Components | None = None  # given several id columns
+    features: Mapping[int, Feature] = field(default_factory=dict)  # by column index
+
+    def select_records(self, records: RecordBatch) -> RecordBatch:
+        """The rows that count: those with a label, and with no weight of 0."""
+        if self.uses_every_row:
+            return records
+        records = records.filter(self._decode_labels(records) >= 0)
+        for index in (self.roles.count, self.roles.weight):
+            if (weights := self._decode_weights(records, index)) is not None:
+                records = records.filter(weights > 0)
+        return records
+
+    def decode(self, selected: RecordBatch) -> Batch:
+        """`selected` comes from `select_records`. An invalid number is infinite."""
+        values = np.empty((len(self.features), len(selected)))
+        for column, (index, feature) in zip(values, self.features.items(), strict=True):
+            column[:] = self.decoder.decode_feature(feature, selected.get_column(index))
+            if isinstance(feature, Category):
+                column[np.isinf(column)] = np.nan  # a rare level that is not pooled
+        return Batch(
+            values=values.T,
+            labels=self._decode_labels(selected),
+            groups=self._decode_groups(selected),
+            counts=self._decode_weights(selected, self.roles.count),
+            weights=self._decode_weights(selected, self.roles.weight),
+            times=self._decode_times(selected),
+        )
+
+    def hash_id_columns(self, records: RecordBatch) -> Integers:
+        """Rows × id columns. Each column has its own seed, since patient 1 is not doctor 1."""
+        ids = [format_text(records.get_column(index)) for index in self.id_indices]
+        keys = [hash_ids(column, self.seed + i).fill_null(NO_GROUP).to_numpy() for i, column in enumerate(ids)]
+        return np.column_stack(keys).view(np.intp)
+
+    def _decode_labels(self, records: RecordBatch) -> Integers:
+        return decode_labels(records.get_column(self.roles.target), self.spelling)
+
+    def _decode_groups(self, records: RecordBatch) -> Integers:
+        if not self.id_indices:
+            return np.full(len(records), NO_GROUP)
+        links = self.hash_id_columns(records)
+        return links[:, 0] if self.components is None else self.components.find_groups(links)
+
+    def _decode_weights(self, records: RecordBatch, index: int | None) -> Floats | None:
+        if index is None:
+            return None
+        weights = replace(self.decoder, missing=()).decode_numbers(records.get_column(index)).values
+        is_count = index == self.roles.count
+        is_valid = (weights >= 0) & (weights <= _MAX_WEIGHT) & ((weights == np.rint(weights)) | (not is_count))
+        self._check_cells(records, index, is_valid, f"a {'whole ' if is_count else ''}number from 0 to {_MAX_WEIGHT:g}")
+        return weights
+
+    def _decode_times(self, records: RecordBatch) -> Floats | None:
+        if self.roles.time is None or self.time_format is None:
+            return None
+        times = self.time_format.decode(records.get_column(self.roles.time), self.decoder)
+        self._check_cells(records, self.roles.time, np.isfinite(times), "a date such as 2024-01-31, or a number")
+        return times
+
+    def _check_cells(self, records: RecordBatch, index: int, is_valid: Booleans, expectation: str) -> None:
+        if not is_valid.all():
+            row = int(is_valid.argmin())
+            text = truncate_text(format_text(records.get_column(index))[row].strip())
+            value = f'"{text}"' if text else "empty"
+            raise InputError(f"{records.locate(row)}: {self.names[index]} is {value}, but must be {expectation}.")
+
+
+def check_records(records: RecordBatch) -> None:
+    """Training stops at a row that did not parse: excluding it could hide a misread file."""
+    if records.errors.null_count() < len(records):
+        row = records.errors.is_not_null().arg_true()[0]
+        raise InputError(f"{records.locate(row)}: {records.errors[row]}")

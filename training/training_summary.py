@@ -1,0 +1,87 @@
+"""What `train` prints."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
+
+from logitserve.evaluation.evaluation_summary import format_estimate
+from logitserve.evaluation.metrics import METRIC_LABELS
+from logitserve.model.artifact import ModelArtifact, TrainingSummary
+from logitserve.model.coefficients import Coefficient, compute_coefficients
+from logitserve.model.names import format_list, format_table
+from logitserve.model.terms import Interaction, Spline
+
+_MAX_COEFFICIENT_COUNT = 40
+_RARE_SHARE = 0.1
+_COVARIANCE_NOTES = {"model": "", "robust": ", with robust standard errors", "cluster": ", clustered by id"}
+
+
+def describe_results(model: ModelArtifact) -> str:
+    training = model.training
+    assert training is not None
+    lines = [*_describe_metrics(model, training), *_describe_terms(model), *_describe_coefficients(model, training)]
+    if model.threshold is not None:
+        aim = "" if training.sensitivity is None else f", set for {training.sensitivity * 100:g}% sensitivity"
+        lines.append(f"\nIt predicts {model.positive} from a probability of {model.threshold:.4g}{aim}.")
+    return "\n".join(lines)
+
+
+def _describe_metrics(model: ModelArtifact, training: TrainingSummary) -> list[str]:
+    names, lines = list(model.metrics), []
+    if model.positive and (share := training.class_counts[model.positive] / training.rows) < _RARE_SHARE:
+        names.sort(key=lambda name: (name != "sensitivity", name == "accuracy"))
+        lines.append(
+            f"\nOnly {share:.1%} of the rows are {model.positive}, so accuracy says little. "
+            f"The model detects {model.metrics['sensitivity'].value:.1%} of them."
+        )
+    table = [["", "model", "baseline (always the most frequent class)"]]
+    table += [[METRIC_LABELS[n], format_estimate(model.metrics[n]), f"{model.baseline[n]:.3f}"] for n in names]
+    if training.linear_metrics:
+        cells = ["linear model", *(f"{training.linear_metrics[name].value:.3f}" for name in names)]
+        for row, cell in zip(table, cells, strict=True):
+            row.insert(2, cell)
+    method = f"{training.repeats} × {training.folds}-fold cross-validation"
+    if training.time_column is not None:
+        method = f"the later rows by {training.time_column}, each predicted from earlier ones"
+    return [*lines, f"\nHeld-out metrics ({method}, 95% intervals)", format_table(table)]
+
+
+def _describe_terms(model: ModelArtifact) -> list[str]:
+    names = {
+        title: [term.name for term in model.encoding.terms if isinstance(term, term_type)]
+        for title, term_type in (("Curves", Spline), ("Interactions", Interaction))
+    }
+    lines = [f"{title}, plotted in the model card: {format_list(each, 20)}" for title, each in names.items() if each]
+    return ["", *lines] if lines else []
+
+
+def _describe_coefficients(model: ModelArtifact, training: TrainingSummary) -> list[str]:
+    coefficients = compute_coefficients(model)
+    if not coefficients:
+        return []
+    table = [_format_coefficient(each, model) for each in _choose_coefficients(coefficients)]
+    lines = [
+        f"\nCoefficients, in the data's own units{_COVARIANCE_NOTES[training.covariance_type]}",
+        format_table([("", " estimate", "standard error", "p-value"), *table]),
+    ]
+    if len(coefficients) > len(table):
+        lines.append(f"  and {len(coefficients) - len(table):,} more in the model card")
+    if training.terms == "auto":
+        lines.append("  These rows also chose the terms and their shrinkage, so the p-values are only approximate.")
+    return lines
+
+
+def _choose_coefficients(coefficients: list[Coefficient]) -> list[Coefficient]:
+    """As many as fit. The fields take turns, so that one category's levels do not displace the other fields."""
+    counters = defaultdict[tuple[str, str | None], Iterator[int]](count)
+    turns = sorted((next(counters[each.class_, each.field]), index) for index, each in enumerate(coefficients))
+    return [coefficients[index] for index in sorted(index for _, index in turns[:_MAX_COEFFICIENT_COUNT])]
+
+
+def _format_coefficient(coefficient: Coefficient, model: ModelArtifact) -> tuple[str, str, str, str]:
+    return (
+        coefficient.term if model.positive else f"{coefficient.class_}: {coefficient.term}",
+        f"{coefficient.estimate: .8g}",
+        "" if coefficient.standard_error is None else f"{coefficient.standard_error:.6g}",
+        "" if coefficient.p_value is None else f"{coefficient.p_value:.3g}",
+    )

@@ -13,7 +13,7 @@ from logitserve.model.features import Category, Feature, Floats, FrozenModel, Nu
 from logitserve.model.terms import Levels
 from logitserve.options import make_option_error
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Estimate(FrozenModel):

@@ -100,4 +100,9 @@ def _scatter_columns(array: Floats, columns: Integers, column_count: int) -> Flo
     return scattered
 
 
-_MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _migrate_format_1}
+def _migrate_format_2(document: Document) -> Document:
+    """Format 3 only adds keys, and each default gives the behaviour of format 2."""
+    return document
+
+
+_MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _migrate_format_1, 2: _migrate_format_2}

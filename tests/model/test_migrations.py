@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from logitserve.model.artifact import FORMAT_VERSION
 from logitserve.model.encoding import Encoder
 from logitserve.model.predictor import Predictor
 from logitserve.store.versions import Store, get_bundled_directory
@@ -24,6 +25,7 @@ def test_models_of_every_format_keep_their_version_and_predictions(directory):
     for name, expected in json.loads((directory / "predictions.json").read_text()).items():
         stored = Store.from_directory(directory).load(name)
         assert stored.version == (directory / name / "current").read_text().strip()
+        assert stored.model.format_version == FORMAT_VERSION
         predictions = Predictor(stored.model).predict(np.array(expected["values"], dtype=float))
         np.testing.assert_allclose(predictions.probabilities, expected["probabilities"], rtol=1e-12)
         np.testing.assert_allclose(predictions.intervals, expected["bounds"], rtol=1e-10)

@@ -28,7 +28,7 @@ def copy_as_new_version(model):
     [
         (lambda text: text[:500], "not JSON"),
         (lambda text: text.replace('"threshold": 0.5', '"threshold": 0.6'), "do not match"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 99'), "Upgrade"),
+        (lambda text: text.replace('"format_version": ', '"format_version": 9'), "Upgrade"),
         (lambda text: "[]", "do not match"),
     ],
 )

@@ -15,6 +15,7 @@ from logitserve.scoring.layout import Layout, list_expected_names, match_columns
 from logitserve.scoring.scorer import insert_null_rows
 from logitserve.tables.cells import format_text
 from logitserve.tables.frames import convert_like
+from logitserve.tables.ids import read_ids
 from logitserve.tables.options import ReadOptions
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
@@ -42,7 +43,7 @@ def predict_remotely(
 
 def _score_batch(batch: RecordBatch, layout: Layout, id_index: int | None, score_rows: RemoteScorer) -> pl.DataFrame:
     values, errors = layout.read_values(batch)
-    columns = {} if id_index is None else {"id": format_text(batch.get_column(id_index))}
+    columns = {} if id_index is None else {"id": read_ids(batch.get_column(id_index))}
     for feature, index, column in zip(layout.features, layout.columns, values.T, strict=True):
         if isinstance(feature, Category) and index is not None:
             columns[feature.name] = format_text(batch.get_column(index)).set(pl.Series(np.isnan(column)), None)
@@ -55,8 +56,8 @@ def _score_batch(batch: RecordBatch, layout: Layout, id_index: int | None, score
 
 def read_outcomes(source: Any, model: ModelDetails, options: ReadOptions) -> Iterator[pl.DataFrame]:
     with open_table(source, options, ["id", "outcome", model.target, *model.id_columns]) as table:
-        indices = find_outcome_columns(table, model.target, model.id_columns)
+        id_index, outcome_index = find_outcome_columns(table, model.target, model.id_columns)
         for batch in table.batches:
-            ids, outcomes = (format_text(batch.get_column(index)) for index in indices)
+            ids, outcomes = read_ids(batch.get_column(id_index)), format_text(batch.get_column(outcome_index))
             # A row that did not parse is sent without its id, so that the service counts it as failed.
             yield pl.DataFrame({"id": ids.set(batch.errors.is_not_null(), None), "outcome": outcomes})

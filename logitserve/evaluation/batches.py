@@ -19,7 +19,7 @@ from logitserve.model.features import Booleans, Category, Floats, Integers
 from logitserve.model.predictor import Predictor
 from logitserve.scoring.layout import Layout
 from logitserve.tables.cells import factorize_column, format_text
-from logitserve.tables.groups import hash_ids
+from logitserve.tables.ids import hash_ids
 from logitserve.tables.labels import count_labels, decode_labels, match_spelling
 from logitserve.tables.table import RecordBatch
 

@@ -11,11 +11,11 @@ from logitserve.evaluation.results import MIN_COMPARED_ROWS, Evaluation, Subgrou
 from logitserve.exceptions import InputError
 from logitserve.messages import MessageLike, Notifier, Option, OptionFormatter, format_keywords
 from logitserve.model.artifact import ModelArtifact
+from logitserve.model.ids import find_id_column
 from logitserve.model.names import format_list, format_row_count, normalize_level
 from logitserve.model.predictor import Predictor
 from logitserve.scoring.layout import holds_labels, list_expected_names, match_columns
 from logitserve.tables.cells import format_text
-from logitserve.tables.groups import find_id_column
 from logitserve.tables.labels import count_labels, sort_levels
 from logitserve.tables.options import SourceOptions
 from logitserve.tables.output import open_output

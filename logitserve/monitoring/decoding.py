@@ -7,9 +7,9 @@ import polars as pl
 
 from logitserve.evaluation.comparison import ModelOutput, predict_valid_rows
 from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.model.ids import normalize_text
 from logitserve.model.predictor import Predictor
 from logitserve.monitoring.reading import LoggedBatch, split_lines
-from logitserve.monitoring.row_encoder import normalize_text
 
 
 def decode_values(batch: LoggedBatch, features: Sequence[Feature]) -> Floats:

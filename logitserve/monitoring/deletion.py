@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from logitserve.model.ids import normalize_id
 from logitserve.monitoring.database import Database, open_database
-from logitserve.monitoring.row_encoder import normalize_id
 from logitserve.monitoring.schema import outcomes_table, predictions_table
 
 _ROWS_PER_TRANSACTION = 10_000  # SQLite's writers wait for each transaction.

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, Option
 from logitserve.model.artifact import ModelArtifact
+from logitserve.model.ids import find_id_column, normalize_id, normalize_text
 from logitserve.model.names import format_list, normalize_level, truncate_text
-from logitserve.monitoring.row_encoder import normalize_id, normalize_text
 from logitserve.tables.options import Limits, ReadOptions
 
 if TYPE_CHECKING:
@@ -46,20 +46,21 @@ class OutcomeCollector:
 
     def add_file(self, content: bytes, options: ReadOptions, limits: Limits) -> None:
         from logitserve.tables.cells import format_text  # A service that only ever sees JSON does not load polars.
+        from logitserve.tables.ids import read_ids
         from logitserve.tables.sources import open_table
 
         target, id_columns = self._model.target, self._model.id_columns
         with open_table(content, options, ["id", "outcome", target, *id_columns], limits=limits) as table:
-            columns = find_outcome_columns(table, target, id_columns)
+            id_index, outcome_index = find_outcome_columns(table, target, id_columns)
             for batch in table.batches:
-                ids, labels = (format_text(batch.get_column(index)).to_list() for index in columns)
+                ids, labels = read_ids(batch.get_column(id_index)), format_text(batch.get_column(outcome_index))
                 for index, (id_, label, error) in enumerate(zip(ids, labels, batch.errors.to_list(), strict=True)):
                     if error:
                         self._add_error(partial(batch.locate, index), error)
                     else:
                         self._add_row(partial(batch.locate, index), id_, label)
 
-    def _add_row(self, locate: Callable[[], str], id_: str | float, label: str) -> None:
+    def _add_row(self, locate: Callable[[], str], id_: str | float | None, label: str) -> None:
         stored_id, name = normalize_id(id_), self._find_class(label)
         if stored_id is None:
             self._add_error(locate, "the id is empty.")
@@ -78,8 +79,6 @@ class OutcomeCollector:
 
 def find_outcome_columns(table: Table, target: str, id_columns: Sequence[str]) -> tuple[int, int]:
     """The indices of the id and the outcome. The id is found as in a file that is scored, so that the two match."""
-    from logitserve.tables.groups import find_id_column
-
     outcome_index = table.find_column("outcome")
     if outcome_index is None:
         outcome_index = table.find_column(target)

@@ -1,7 +1,5 @@
 """Predictions as rows of the log. Every value is made storable here, so that no database rejects a row."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import repeat
@@ -12,32 +10,14 @@ import orjson
 
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Category, Floats
+from logitserve.model.ids import normalize_id, normalize_text
 from logitserve.model.predictor import Predictions
 from logitserve.model.terms import POOLED_LEVEL
 
 LOGGED_COLUMNS = ("time", "model", "version", "id", "features", "probabilities", "prediction", "threshold", "monitored")
 type LoggedRow = tuple[str, str, str, str | None, str, str, str, float | None, bool]
 
-_MAX_TEXT_LENGTH = 512  # PostgreSQL indexes at most 2,704 bytes.
-_UNSTORABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
 _ROWS_PER_SLICE = 256
-
-
-def normalize_text(text: str) -> str:
-    """`text`, or its digest if it is too long or holds a control character or a lone surrogate."""
-    if len(text) <= _MAX_TEXT_LENGTH and (text.isprintable() or not _UNSTORABLE.search(text)):
-        return text
-    return "sha256:" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-
-
-def normalize_id(value: str | float | None) -> str | None:
-    """The one form of an id in predictions and outcomes: 7, "7", "7.0" and " 7 " are the same id."""
-    if not isinstance(value, str):
-        return None if value is None else str(int(value))
-    text = value.strip()
-    if text.endswith(".0") and text[:-2].isdecimal():  # as pandas writes a column that has a missing value
-        text = text[:-2]
-    return normalize_text(text) or None
 
 
 def format_time(time: datetime) -> str:

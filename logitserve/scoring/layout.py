@@ -11,12 +11,12 @@ import polars as pl
 from logitserve.exceptions import InputError
 from logitserve.messages import Message, MessageLike, Option, OptionFormatter, format_keywords
 from logitserve.model.features import Booleans, Feature, Floats, Number
+from logitserve.model.ids import find_id_column, is_id_name
 from logitserve.model.names import format_list, normalize_level, normalize_name, truncate_text
 from logitserve.model.validation import Validator, find_invalid_values
 from logitserve.scoring.suggestions import suggest_columns
 from logitserve.tables.cells import factorize_column, make_null_text
 from logitserve.tables.decoder import MISSING_NUMBERS, Decoder
-from logitserve.tables.groups import find_id_column, is_id_name
 from logitserve.tables.table import RecordBatch, Table
 
 type Spellings = Sequence[Sequence[str]]

@@ -15,7 +15,8 @@ from logitserve.model.names import normalize_name
 from logitserve.model.predictor import Predictions, Predictor
 from logitserve.options import PredictOptions
 from logitserve.scoring.layout import Layout, match_columns
-from logitserve.tables.cells import format_text, make_null_text
+from logitserve.tables.cells import make_null_text
+from logitserve.tables.ids import read_ids
 from logitserve.tables.options import WriteOptions
 from logitserve.tables.table import RecordBatch, Table
 
@@ -42,8 +43,7 @@ class ScoredBatch:
         if index is None:
             return [None] * len(self.predictions.values)
         ids = self.batch.get_column(index)
-        ids = ids if self.is_valid is None else ids.filter(self.is_valid)
-        return [each.strip() or None for each in format_text(ids).to_list()]
+        return read_ids(ids if self.is_valid is None else ids.filter(self.is_valid)).to_list()
 
 
 @dataclass(frozen=True)

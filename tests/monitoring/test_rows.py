@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from logitserve.model.ids import normalize_id
 from logitserve.model.predictor import Predictor
 from logitserve.monitoring.database import Database
 from logitserve.monitoring.decoding import decode_output, decode_values
@@ -15,7 +16,7 @@ from logitserve.monitoring.monitor import monitor_model
 from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
 from logitserve.monitoring.options import MonitorOptions
 from logitserve.monitoring.reading import read_batches
-from logitserve.monitoring.row_encoder import RowEncoder, normalize_id
+from logitserve.monitoring.row_encoder import RowEncoder
 from logitserve.store.publishing import publish_version
 from logitserve.store.versions import Store
 from tests.model.random_models import make_model, make_values

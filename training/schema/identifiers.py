@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logitserve.tables.groups import is_id_name
+from logitserve.model.ids import is_id_name
 from logitserve.training.schema import patterns
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.personal_names import contains_name, is_full_name

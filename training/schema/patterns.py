@@ -5,7 +5,7 @@ A compiled pattern matches a whole snake_case name. A string is for polars, and 
 
 import re
 
-from logitserve.tables.groups import PERSON_WORDS, SERIAL_WORDS
+from logitserve.model.ids import PERSON_WORDS, SERIAL_WORDS
 
 _PLACE_WORDS = (
     "site|ward|shop|store|outlet|branch|cent(er|re)|clinic|hospital|region|district|county|country|state|province"

@@ -16,7 +16,7 @@ from logitserve.model.names import format_list, normalize_level, normalize_name
 from logitserve.model.validation import find_invalid_values
 from logitserve.scoring.layout import Layout, collect_label_keys, holds_labels, list_expected_names, match_columns
 from logitserve.tables.decoder import format_text
-from logitserve.tables.groups import assign_groups
+from logitserve.tables.ids import assign_groups
 from logitserve.tables.labels import decode_labels, match_spelling
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Batch, Dataset

@@ -9,7 +9,7 @@ from logitserve.exceptions import InputError
 from logitserve.model.features import Booleans, Category, Feature, Floats, Integers
 from logitserve.model.names import truncate_text
 from logitserve.tables.decoder import Decoder, format_text
-from logitserve.tables.groups import hash_ids
+from logitserve.tables.ids import hash_ids
 from logitserve.tables.labels import decode_labels
 from logitserve.tables.table import RecordBatch
 from logitserve.training.data.dataset import Batch

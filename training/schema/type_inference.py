@@ -12,9 +12,9 @@ from functools import partial
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option, join_messages
 from logitserve.model.features import Category, Feature, Number
+from logitserve.model.ids import is_id_name
 from logitserve.model.names import format_list, format_row_count
 from logitserve.tables.decoder import format_text
-from logitserve.tables.groups import is_id_name
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Dataset, add_lists
 from logitserve.training.schema.assembly import build_dataset, decode_table

@@ -10,9 +10,9 @@ from itertools import pairwise
 
 from logitserve.exceptions import InputError, LimitExceededError, Problem
 from logitserve.messages import Message, MessageLike, Option
+from logitserve.model.ids import PERSON_WORDS, is_id_name
 from logitserve.model.names import normalize_name, to_snake_case
 from logitserve.tables.decoder import MISSING_NUMBERS
-from logitserve.tables.groups import PERSON_WORDS, is_id_name
 from logitserve.tables.numbers import NUMBER_LIKE
 from logitserve.tables.options import MAX_COLUMNS, ReadOptions
 

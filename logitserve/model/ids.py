@@ -1,14 +1,10 @@
-"""The one rule for group ids: which columns identify a person, and which rows belong to one."""
+"""The one rule for ids: which column holds them, and when two of them are the same."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-import polars as pl
-
-from logitserve.model.features import Integers
 from logitserve.model.names import normalize_name, to_snake_case
-from logitserve.tables.decoder import MISSING_NUMBERS
 
 # Words of a snake_case name, in the commonest languages.
 PERSON_WORDS = (
@@ -30,6 +26,8 @@ _ID_NAME = re.compile(
     rf"|({PERSON_WORDS}|row|record|case|obs|phone|card|policy|passport|sample_code)_?(id|{SERIAL_WORDS})"
     rf"|(id|{SERIAL_WORDS})_?((de|del|do|du|di)_)?(?!child)({PERSON_WORDS})"
 )
+_MAX_TEXT_LENGTH = 512  # PostgreSQL indexes at most 2,704 bytes.
+_UNSTORABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 
 def is_id_name(column: str) -> bool:
@@ -44,22 +42,18 @@ def find_id_column(names: Sequence[str], candidates: Iterable[int], id_columns: 
     return next(stored, next((index for index in indices.values() if is_id_name(names[index])), None))
 
 
-def normalize_ids(ids: pl.Series) -> pl.Series:
-    """The text of each id without padding or the `.0` of a float, and null for a missing one. Letter case matters."""
-    ids = ids.str.strip_chars().str.strip_suffix(".0")
-    return ids.set(ids.str.to_lowercase().is_in(MISSING_NUMBERS), None)
+def normalize_text(text: str) -> str:
+    """`text`, or its digest if it is too long or holds a control character or a lone surrogate."""
+    if len(text) <= _MAX_TEXT_LENGTH and (text.isprintable() or not _UNSTORABLE.search(text)):
+        return text
+    return "sha256:" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def hash_ids(ids: pl.Series, seed: int = 0) -> pl.Series:
-    """A 64-bit key for each id, the same in every batch; null for a missing id."""
-    ids = normalize_ids(ids)
-    return ids.hash(seed).set(ids.is_null(), None)
-
-
-def assign_groups(ids: pl.Series) -> Integers:
-    """Number the ids from 0. A row with no id is a group by itself."""
-    ids = normalize_ids(ids)
-    groups: Integers = ids.rank("dense").fill_null(0).to_numpy().astype(np.intp) - 1
-    missing = groups < 0
-    groups[missing] = groups.max(initial=-1) + 1 + np.arange(missing.sum())
-    return groups
+def normalize_id(value: str | float | None) -> str | None:
+    """Return the form in which ids are grouped and logged: 7, "7", "7.0" and " 7 " are the same id."""
+    if not isinstance(value, str):
+        return None if value is None else str(int(value))
+    text = value.strip()
+    if text.endswith(".0") and text[:-2].isdecimal():  # as pandas writes a column that has a missing value
+        text = text[:-2]
+    return normalize_text(text) or None

@@ -8,15 +8,13 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
 from logitserve.app.registry.loaded_model import LoadedModel
+from logitserve.app.routes.pages import REPORT_HEADERS
 from logitserve.app.service import get_service
 from logitserve.exceptions import NotFoundError
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.effects import compute_effects
 from logitserve.protocol import ModelDetails, ModelList, ModelSummary
 from logitserve.store.compatibility import beats_baseline
-
-# The card is one file, with inline styles and no script.
-_CARD_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 _details_cache = WeakKeyDictionary[LoadedModel, ModelDetails]()
 _details_lock = threading.Lock()
@@ -53,7 +51,7 @@ def read_card(loaded: RequestedModel) -> HTMLResponse:
         card = (loaded.directory / "report.html").read_bytes()
     except OSError:
         raise NotFoundError(f"Version {loaded.version} of {loaded.model.name} has no report.html.") from None
-    return HTMLResponse(card, headers={"Content-Security-Policy": _CARD_POLICY})
+    return HTMLResponse(card, headers=REPORT_HEADERS)
 
 
 def _collect_fields(loaded: LoadedModel) -> dict[str, Any]:

@@ -10,12 +10,14 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from logitserve.app.codecs.json_text import parse_json
+from logitserve.app.codecs.media_types import choose_media_type
 from logitserve.app.codecs.query import parse_query
 from logitserve.app.codecs.uploads import run_on_file
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.observability.logs import logger
 from logitserve.app.routes.batch import is_json
 from logitserve.app.routes.monitor_process import MonitorJob, run_monitor_process
+from logitserve.app.routes.pages import REPORT_HEADERS
 from logitserve.app.service import get_service
 from logitserve.exceptions import NotFoundError, ServiceUnavailableError, StorageError
 from logitserve.monitoring.options import MonitorOptions, check_challenger
@@ -67,17 +69,19 @@ async def monitor_model(request: Request, name: str) -> Response:
     log = _get_prediction_log(request)
     if options.against is not None:
         check_challenger(loaded.model, (await service.find_model(request.scope, name, options.against)).model)
+    media_type = choose_media_type(request.headers.get("accept", ""), ["application/json", "text/html"])
     job = MonitorJob(
         directories=service.registry.store.directories,
         name=name,
         version=loaded.version,
         prediction_log=log.location,
         options=options,
+        is_html=media_type == "text/html",
     )
     async with _acquire_lock(log.monitor_lock):
         if await request.is_disconnected():
             raise ClientDisconnect
-        return Response(await run_monitor_process(job), media_type="application/json")
+        return Response(await run_monitor_process(job), media_type=media_type, headers=REPORT_HEADERS)
 
 
 def _get_prediction_log(request: Request) -> PredictionLog:

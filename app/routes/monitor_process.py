@@ -1,23 +1,16 @@
-"""The monitor as a child process, which reads a `MonitorJob` on standard input and writes JSON to standard output.
+"""The monitor as a child process."""
 
-It has its own GIL and a low priority, so it does not delay predictions, and its memory is released when it exits.
-"""
-
-import asyncio
-import os
 import sys
 from pathlib import Path
 
-import orjson
-
+from logitserve.app.child_process import ChildFailedError, execute_job, run_child_process
 from logitserve.app.codecs.query import format_query
-from logitserve.app.observability.logs import describe_exception, logger
-from logitserve.exceptions import LogitserveError, ServiceUnavailableError
+from logitserve.app.observability.logs import logger
+from logitserve.exceptions import ServiceUnavailableError
 from logitserve.model.features import FrozenModel
 from logitserve.monitoring.options import MonitorOptions
 from logitserve.store.versions import Store
 
-_NICENESS = 10
 _TIMEOUT_SECONDS = 600
 
 
@@ -29,46 +22,32 @@ class MonitorJob(FrozenModel):
     version: str
     prediction_log: str
     options: MonitorOptions
+    is_html: bool
 
 
 async def run_monitor_process(job: MonitorJob) -> bytes:
-    """The `MonitorResult`, as JSON."""
-    pipe, discard = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL  # A traceback may quote feature values.
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=discard
-    )
+    """Return the `MonitorResult` as JSON, or as the HTML report."""
     try:
-        async with asyncio.timeout(_TIMEOUT_SECONDS):
-            output, _ = await process.communicate(job.model_dump_json().encode())
+        return await run_child_process(__name__, job.model_dump_json().encode(), _TIMEOUT_SECONDS)
     except TimeoutError:
         raise ServiceUnavailableError(
             f"The monitor took over {_TIMEOUT_SECONDS} seconds. Shorten the period."
         ) from None
-    finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode:
-        details = orjson.loads(output) if process.returncode == 1 and output else {"status": process.returncode}
-        logger.error("The monitor failed", extra=details)
-        raise ServiceUnavailableError("The prediction log cannot be read. The service's log has the reason.")
-    return output
+    except ChildFailedError as error:
+        logger.error("The monitor failed", extra=error.details)
+        raise ServiceUnavailableError("The prediction log cannot be read. The service's log has the reason.") from None
 
 
-def _run_job() -> int:
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
-    try:
-        from logitserve.monitoring.monitor import monitor_model
+def _compute_result(job_json: bytes) -> str:
+    from logitserve.monitoring.monitor import monitor_model
+    from logitserve.monitoring.monitor_summary import render_monitoring_report
 
-        job = MonitorJob.model_validate_json(sys.stdin.buffer.read())
-        result = monitor_model(Store(job.directories), job.name, job.prediction_log, job.options, job.version)
-        sys.stdout.buffer.write(result.model_dump_json(context={"format_options": format_query}).encode())
-    except Exception as error:
-        details = {"reason": str(error)} if isinstance(error, LogitserveError) else describe_exception(error)
-        sys.stdout.buffer.write(orjson.dumps(details))
-        return 1
-    return 0
+    job = MonitorJob.model_validate_json(job_json)
+    result = monitor_model(Store(job.directories), job.name, job.prediction_log, job.options, job.version)
+    if job.is_html:
+        return render_monitoring_report(result, format_query)
+    return result.model_dump_json(context={"format_options": format_query})
 
 
 if __name__ == "__main__":
-    sys.exit(_run_job())
+    sys.exit(execute_job(_compute_result))

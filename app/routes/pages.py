@@ -24,6 +24,12 @@ _POLICY = (
     "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
+# A card or a report is one file, with inline styles and no script.
+REPORT_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+    )
+}
 
 _documents = WeakKeyDictionary[Service, tuple[object, bytes]]()  # the latest, with the versions that it describes
 _document_lock = threading.Lock()

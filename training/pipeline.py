@@ -20,8 +20,8 @@ from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.covariance import Uncertainty, estimate_uncertainty
 from logitserve.training.solvers.fit import Fit
 from logitserve.training.solvers.fitting import ProgressCallback, fit_model
-from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.cross_validation import choose_repeat_count, cross_validate, cross_validate_stream
 from logitserve.training.validation.diagnostics import check_class_sizes, find_warnings
 from logitserve.training.validation.held_out import HeldOut
@@ -64,7 +64,7 @@ def _train_model(name: str, dataset: Dataset, config: TrainingConfig) -> Trainin
     specification = ModelSpecification.resolve(dataset.features, len(dataset.classes), config)
     if config.solver != "newton" and not dataset.is_in_memory:
         dataset = replace(dataset, sample=Batch.concatenate(dataset.reduce(_wrap_batch)), batches=None)
-    rows = Rows.from_dataset(dataset)
+    rows = TrainingSet.from_dataset(dataset)
     check_class_sizes(dataset, rows)
 
     with tqdm(bar_format="Fitting [{elapsed}]: {desc}", disable=None, leave=False, delay=0.5) as bar:
@@ -91,7 +91,7 @@ def _wrap_batch(batch: Batch) -> list[Batch]:
 
 
 def _fit_and_validate(
-    specification: ModelSpecification, rows: Rows, report_progress: ProgressCallback
+    specification: ModelSpecification, rows: TrainingSet, report_progress: ProgressCallback
 ) -> tuple[_ValidatedFit, _ValidatedFit | None]:
     """The model, and for an additive one the linear model on the same folds."""
     config, repeat_count = specification.config, choose_repeat_count(specification, rows)

@@ -15,8 +15,8 @@ from benchmarks.training.tables import TABLES, PublicTable
 from benchmarks.workspace import Table
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
-from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet
 
 _METHODS = ["auto", "linear", "boosting", "EBM"]
 _SIMULATIONS = {500: 12, 5000: 6}  # by number of rows
@@ -26,7 +26,7 @@ def evaluate_terms(terms: str, table: PublicTable) -> dict[str, float]:
     """`log_loss` and `seconds`, as `evaluate_peer` gives them. The `time` role carries each row's fold."""
     with open_benchmark_dataset(write_table(table), time="fold") as dataset:
         specification = ModelSpecification.resolve(dataset.features, 2, TrainingConfig(terms=terms))
-        rows, losses, seconds = Rows.from_dataset(dataset), [], []
+        rows, losses, seconds = TrainingSet.from_dataset(dataset), [], []
     for fold in np.unique(rows.sample.times):
         training, test = (rows.sample.take((rows.sample.times == fold) == is_test) for is_test in (False, True))
         start = time.process_time()

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.training.datasets import open_benchmark_dataset
 from logitserve.training.options import TrainingConfig
-from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.cross_validation import cross_validate_stream
 
 # As docs/scale.md advises. Under Dask's default, glibc returns each temporary array to the kernel.
@@ -57,6 +57,6 @@ def measure_cluster(table: Path, warm_up_table: Path, worker_count: int) -> tupl
             with open_benchmark_dataset(source, cluster.scheduler_address) as dataset:
                 reading_seconds, recorder = time.perf_counter() - start, PassRecorder(dataset.batches)
                 specification = ModelSpecification.resolve(dataset.features, 2, TrainingConfig(terms="linear"))
-                rows = replace(Rows.from_dataset(dataset), stream=recorder)
+                rows = replace(TrainingSet.from_dataset(dataset), stream=recorder)
                 cross_validate_stream(specification, rows, lambda stage: None)
     return reading_seconds, recorder

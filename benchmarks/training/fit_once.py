@@ -9,11 +9,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks.training.datasets import open_benchmark_dataset
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_streamed_models
-from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet
 
 with open_benchmark_dataset(sys.argv[1]) as dataset, threadpool_limits(1, "blas"):  # as in `train_model`
     start = time.perf_counter()
     specification = ModelSpecification.resolve(dataset.features, 2, TrainingConfig(terms="linear"))
-    fit_streamed_models(specification, Rows.from_dataset(dataset), [], lambda stage: None)
+    fit_streamed_models(specification, TrainingSet.from_dataset(dataset), [], lambda stage: None)
     print(json.dumps({"seconds": time.perf_counter() - start}))

@@ -12,6 +12,7 @@ from logitserve.evaluation.metrics import build_normal_estimate, compute_mean, c
 from logitserve.evaluation.sketch import PredictionSketch, ScoreTable
 from logitserve.model.features import Floats, FrozenModel
 from logitserve.model.predictor import sigmoid
+from logitserve.optimization.newton import fit_logistic
 
 _SIGNIFICANCE_LEVEL = 0.01
 _MIN_EVENTS = 10
@@ -52,9 +53,9 @@ def _assess_class(table: ScoreTable, name: str, critical_z: float, *, is_cluster
     ones = np.ones((len(probabilities), 1))
     intercept = slope = None
     if 0 < table.is_positive.sum() < len(ones):
-        intercept = _fit_logistic(table, ones, table.logits, is_clustered=is_clustered)
+        intercept = _estimate_coefficient(table, ones, table.logits, is_clustered=is_clustered)
         if _classes_overlap(table):
-            slope = _fit_logistic(table, np.column_stack([ones, table.logits]), 0.0, is_clustered=is_clustered)
+            slope = _estimate_coefficient(table, np.column_stack([ones, table.logits]), 0.0, is_clustered=is_clustered)
 
     # A score test of the mean, because the intercept is infinite where one class is absent.
     residual = compute_mean(table, table.is_positive - probabilities, all_rows)
@@ -90,23 +91,15 @@ def _classes_overlap(table: ScoreTable) -> bool:
     return bool(positives.min() < negatives.max() and negatives.min() < positives.max())
 
 
-def _fit_logistic(
+def _estimate_coefficient(
     table: ScoreTable, design: Floats, offset: Floats | float, *, is_clustered: bool
 ) -> tuple[float, float] | None:
     """The coefficient of the last column of `design` and its sandwich variance; None if Newton's method fails."""
-    coefficients = np.zeros(design.shape[1])
-    for _ in range(100):
-        fitted = sigmoid(offset + design @ coefficients)
-        residuals = table.is_positive - fitted
-        inverse = np.linalg.pinv(design.T * (table.weights * fitted * (1 - fitted)) @ design)
-        step = inverse @ (design.T @ (table.weights * residuals))
-        if not inverse.any():
-            break
-        if (step_size := float(np.abs(step).max())) < 1e-8 * max(1.0, np.abs(coefficients).max()):
-            variance = compute_variance(table, design @ inverse[-1] * residuals, is_clustered=is_clustered)
-            return float(coefficients[-1]), variance
-        coefficients += step * math.asinh(step_size) / step_size  # damps a long step, which would overshoot
-    return None
+    if (fit := fit_logistic(design, table.is_positive.astype(np.intp), table.weights, offset)) is None:
+        return None
+    coefficients, inverse_hessian = fit
+    influences = design @ inverse_hessian[-1] * (table.is_positive - sigmoid(offset + design @ coefficients))
+    return float(coefficients[-1]), compute_variance(table, influences, is_clustered=is_clustered)
 
 
 def _build_interval(fit: tuple[float, float] | None) -> tuple[float, float] | None:

@@ -17,8 +17,8 @@ from logitserve.training.data.dataset import Batch
 from logitserve.training.estimators.inputs import encode_labels, validate_sample_weight
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
-from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet
 
 type Column = Floats | list[str | None]  # numbers, or the levels of a category
 
@@ -74,7 +74,7 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
         batch = Batch(self._encode_columns(columns), labels, np.arange(len(labels)), counts).take(counts > 0)
         specification = ModelSpecification.resolve(self._features, len(self.classes_), config)
         with threadpool_limits(1, "blas"):  # as in `train_model`
-            fit = fit_model(specification, Rows(batch, float(counts.sum())))
+            fit = fit_model(specification, TrainingSet(batch, float(counts.sum())))
         self._model, self.terms_, self.weights_ = fit.model, fit.encoding.terms, fit.model.weights
         self._means = np.average(np.nan_to_num(batch.values), axis=0, weights=batch.counts)
         return self

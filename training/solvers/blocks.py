@@ -9,13 +9,13 @@ import numpy as np
 from logitserve.model.encoding import Encoder, Encoding
 from logitserve.model.features import Category, Feature, Floats, Number
 from logitserve.model.terms import Interaction, Levels, Linear, MissingIndicator, ModelTerm, Spline
+from logitserve.optimization.matrix import DesignMatrix, MatrixEncoder
 from logitserve.training.options import DEFAULT_L2
 from logitserve.training.solvers.imputation import MIN_MISSING_FOR_INDICATOR, fit_imputers
 from logitserve.training.solvers.knots import MIN_ROWS_PER_KNOT, Distribution
-from logitserve.training.solvers.matrix import DesignMatrix, MatrixEncoder
 from logitserve.training.solvers.moments import Bounds, NumberMoments, compute_moments
 from logitserve.training.solvers.parametrization import Block
-from logitserve.training.solvers.rows import Rows, compute_row_weights
+from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights
 
 SPLINE_KNOT_COUNT = 16
 FIXED_KNOT_COUNT = 5  # With a fixed penalty, only the number of knots keeps a curve smooth.
@@ -24,7 +24,7 @@ FIXED_KNOT_COUNT = 5  # With a fixed penalty, only the number of knots keeps a c
 class BlockFactory:
     """`penalty` is the l2 of every block, or None if the penalties are to be learnt."""
 
-    def __init__(self, features: Sequence[Feature], rows: Rows, penalty: float | None) -> None:
+    def __init__(self, features: Sequence[Feature], rows: TrainingSet, penalty: float | None) -> None:
         self.features, self.penalty = features, penalty
         self.imputers = fit_imputers(features, rows.sample)
         self._sample = rows.sample

@@ -9,12 +9,17 @@ import numpy as np
 
 from logitserve.evaluation.metrics import FEW_CLUSTERS, compute_student_factor
 from logitserve.model.features import Floats, Integers
+from logitserve.optimization.loss import CrossEntropy, assemble_blocks, make_logit_map
+from logitserve.optimization.matrix import MatrixEncoder
 from logitserve.training.data.dataset import Batch
 from logitserve.training.solvers.fit import Fit
-from logitserve.training.solvers.loss import CrossEntropy, assemble_blocks, make_logit_map
-from logitserve.training.solvers.matrix import MatrixEncoder
 from logitserve.training.solvers.parametrization import apply_congruence
-from logitserve.training.solvers.rows import Rows, build_group_indicator, compute_row_weights, iterate_designs
+from logitserve.training.solvers.training_set import (
+    TrainingSet,
+    build_group_indicator,
+    compute_row_weights,
+    iterate_designs,
+)
 
 _LOG_PENALTY_VARIANCE = 4.0  # for one degree of freedom: 2 from sampling, and as much for the bias of the hyperprior
 _MAX_GROUP_CELLS = 1 << 24  # Beyond this, the groups' gradients are summed in several passes.
@@ -44,7 +49,7 @@ class GroupSums:
         return unique, indicator @ sums
 
 
-def estimate_uncertainty(fit: Fit, rows: Rows, *, is_clustered: bool, has_learnt_penalties: bool) -> Uncertainty:
+def estimate_uncertainty(fit: Fit, rows: TrainingSet, *, is_clustered: bool, has_learnt_penalties: bool) -> Uncertainty:
     group_count = len(rows.reduce(_collect_groups).merge_parts()[0]) if is_clustered else None
     root = fit.covariance_root
     if is_clustered or rows.sample.weights is not None:
@@ -61,7 +66,7 @@ def estimate_uncertainty(fit: Fit, rows: Rows, *, is_clustered: bool, has_learnt
     return Uncertainty(_convert_covariance(covariance, fit), "model" if rows.sample.weights is None else "robust", None)
 
 
-def _compute_relative_sandwich(fit: Fit, rows: Rows, group_count: int | None, *, needs_floor: bool) -> Floats:
+def _compute_relative_sandwich(fit: Fit, rows: TrainingSet, group_count: int | None, *, needs_floor: bool) -> Floats:
     """The sandwich, in coordinates where the model's own covariance is the identity."""
     score_count, root = fit.theta.shape[1], fit.covariance_root
     meat = apply_congruence(fit.transform.T, _sum_gradient_products(fit, rows, group_count), score_count)
@@ -109,7 +114,7 @@ def _convert_covariance(covariance: Floats, fit: Fit) -> Floats:
     return converted.reshape(covariance.shape)
 
 
-def _sum_gradient_products(fit: Fit, rows: Rows, group_count: int | None) -> Floats:
+def _sum_gradient_products(fit: Fit, rows: TrainingSet, group_count: int | None) -> Floats:
     """Σ g gᵀ over the gradients g of the groups, or else of the rows."""
     encoder, weights = fit.model.encoder, fit.transform @ fit.theta
     if group_count is None:

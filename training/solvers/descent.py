@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitserve.model.features import Floats, Integers
-from logitserve.training.solvers.loss import CrossEntropy
-from logitserve.training.solvers.matrix import DesignMatrix
+from logitserve.optimization.loss import CrossEntropy
+from logitserve.optimization.matrix import DesignMatrix
 
 type Iterates = Iterator[tuple[Floats, float, Floats]]
 

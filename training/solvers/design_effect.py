@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from logitserve.model.features import Floats
-from logitserve.training.solvers.rows import Rows, build_group_indicator, compute_row_weights
+from logitserve.training.solvers.training_set import TrainingSet, build_group_indicator, compute_row_weights
 
 
 class SamplingUnits:
@@ -17,7 +17,7 @@ class SamplingUnits:
         self._unit_shares = sums @ self._row_shares
 
     @classmethod
-    def from_rows(cls, rows: Rows) -> Self | None:
+    def from_rows(cls, rows: TrainingSet) -> Self | None:
         """None where the rows are independent and unweighted, so that the model's own variance holds."""
         sample, row_weights = rows.sample, compute_row_weights(rows.sample)
         if rows.are_dependent:

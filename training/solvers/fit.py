@@ -10,12 +10,12 @@ import numpy as np
 from logitserve.model.encoding import Encoder, Encoding, Imputer
 from logitserve.model.features import Feature, Floats
 from logitserve.model.predictor import compute_probabilities
+from logitserve.optimization.linear_algebra import Cholesky
+from logitserve.optimization.loss import make_logit_map
+from logitserve.optimization.matrix import MatrixEncoder
 from logitserve.training.data.dataset import Batch
-from logitserve.training.solvers.linear_algebra import Cholesky
-from logitserve.training.solvers.loss import make_logit_map
-from logitserve.training.solvers.matrix import MatrixEncoder
 from logitserve.training.solvers.parametrization import Block, build_transform, expand_penalties, list_terms
-from logitserve.training.solvers.rows import compute_row_weights, iterate_designs
+from logitserve.training.solvers.training_set import compute_row_weights, iterate_designs
 
 
 @dataclass(frozen=True)

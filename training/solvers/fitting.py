@@ -10,26 +10,26 @@ import numpy as np
 from logitserve.exceptions import InputError
 from logitserve.messages import Option
 from logitserve.model.terms import Spline
+from logitserve.optimization.loss import CrossEntropy
+from logitserve.optimization.matrix import DesignMatrix
+from logitserve.optimization.newton import MAX_ITERATIONS
 from logitserve.options import make_option_error
 from logitserve.training.options import DEFAULT_L2, TrainingConfig
 from logitserve.training.solvers.blocks import BlockFactory, make_interaction
 from logitserve.training.solvers.fit import Fit
-from logitserve.training.solvers.loss import CrossEntropy
-from logitserve.training.solvers.matrix import DesignMatrix
-from logitserve.training.solvers.newton import NewtonSolver, iterate_passes
 from logitserve.training.solvers.parametrization import Block, Structure, build_transform, list_terms
-from logitserve.training.solvers.rows import Rows, compute_intercept, compute_row_weights
+from logitserve.training.solvers.passes import ModelSolver, iterate_passes
 from logitserve.training.solvers.selection import select_blocks
 from logitserve.training.solvers.separation import NoFiniteFitError, check_collinearity, check_separation
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet, compute_intercept, compute_row_weights
 
 type ProgressCallback = Callable[[str], object]
 
-_MAX_PASSES = 100
 _PASSES_WITHOUT_SEPARATION = 25  # Under separation, every Newton step moves θ by about 1.
 
 
-def fit_model(specification: ModelSpecification, rows: Rows) -> Fit:
+def fit_model(specification: ModelSpecification, rows: TrainingSet) -> Fit:
     """Learn the imputers, the terms and the weights from `rows` alone, which are in memory."""
     config = specification.config
     factory = BlockFactory(specification.features, rows, config.penalty)
@@ -38,13 +38,13 @@ def fit_model(specification: ModelSpecification, rows: Rows) -> Fit:
         _check_finite_fit(specification, factory, structure.blocks, rows)
     if config.solver != "newton":
         return _fit_by_trainer(config, factory, structure.blocks, rows)
-    solver = NewtonSolver(structure, is_exact=config.is_linear or not specification.is_fold)
-    _run_solvers([solver], factory, rows, config.iterations or _MAX_PASSES)
+    solver = ModelSolver(structure, is_exact=config.is_linear or not specification.is_fold)
+    _run_solvers([solver], factory, rows, config.iterations or MAX_ITERATIONS)
     return _convert_solver(solver, factory, config)
 
 
 def fit_streamed_models(
-    specification: ModelSpecification, rows: Rows, folds: Sequence[int], report_progress: ProgressCallback
+    specification: ModelSpecification, rows: TrainingSet, folds: Sequence[int], report_progress: ProgressCallback
 ) -> list[Fit]:
     """The fit on every row, then one for each of `folds`. They share their passes and their `BlockFactory`."""
     config, sample_rows = specification.config, rows.with_batch(rows.sample)
@@ -61,7 +61,7 @@ def fit_streamed_models(
         starts = [_find_warm_start(choose_structure(None), factory, sample_rows)] * len(all_folds)
     else:
         starts = list(rows.map_fits(choose_structure, all_folds))
-    solvers = [NewtonSolver(start, fold, is_exact=fold is None) for start, fold in zip(starts, all_folds, strict=True)]
+    solvers = [ModelSolver(start, fold, is_exact=fold is None) for start, fold in zip(starts, all_folds, strict=True)]
 
     try:
         if config.penalty == 0:
@@ -73,11 +73,11 @@ def fit_streamed_models(
         if not solvers[0].is_converged:
             raise
     else:
-        _run_solvers(solvers, factory, rows, config.iterations or _MAX_PASSES, report_progress)
+        _run_solvers(solvers, factory, rows, config.iterations or MAX_ITERATIONS, report_progress)
     return [_convert_solver(solver, factory, config) for solver in solvers]
 
 
-def _choose_structure(specification: ModelSpecification, factory: BlockFactory, rows: Rows) -> Structure:
+def _choose_structure(specification: ModelSpecification, factory: BlockFactory, rows: TrainingSet) -> Structure:
     forced = _make_forced_blocks(specification, factory)
     replaced = [factory.get_main_block(block.term.field) for block in forced if isinstance(block.term, Spline)]
     blocks = [*(block for block in factory.linear_blocks if block not in replaced), *forced]
@@ -109,18 +109,18 @@ def _make_forced_blocks(specification: ModelSpecification, factory: BlockFactory
     return blocks
 
 
-def _find_warm_start(structure: Structure, factory: BlockFactory, rows: Rows) -> Structure:
+def _find_warm_start(structure: Structure, factory: BlockFactory, rows: TrainingSet) -> Structure:
     """The sample alone may be separated, so its fit always has a penalty."""
     blocks = [replace(block, penalty=max(block.penalty, DEFAULT_L2)) for block in structure.blocks]
-    solver = NewtonSolver(replace(structure, blocks=blocks), is_exact=False)
-    _run_solvers([solver], factory, rows, _MAX_PASSES)
+    solver = ModelSolver(replace(structure, blocks=blocks), is_exact=False)
+    _run_solvers([solver], factory, rows, MAX_ITERATIONS)
     return replace(structure, theta=solver.theta)
 
 
 def _run_solvers(
-    solvers: Sequence[NewtonSolver],
+    solvers: Sequence[ModelSolver],
     factory: BlockFactory,
-    rows: Rows,
+    rows: TrainingSet,
     max_passes: int,
     report_progress: ProgressCallback = lambda stage: None,
 ) -> None:
@@ -129,7 +129,7 @@ def _run_solvers(
         report_progress(f"pass {index + 1} over the rows")
 
 
-def _convert_solver(solver: NewtonSolver, factory: BlockFactory, config: TrainingConfig) -> Fit:
+def _convert_solver(solver: ModelSolver, factory: BlockFactory, config: TrainingConfig) -> Fit:
     if not solver.is_converged:
         raise _make_convergence_error(solver.iteration_count, config)
     return Fit(
@@ -151,20 +151,20 @@ def _make_convergence_error(iteration_count: int, config: TrainingConfig) -> Inp
     )
 
 
-def _encode_blocks(factory: BlockFactory, blocks: Sequence[Block], rows: Rows) -> tuple[DesignMatrix, Any]:
+def _encode_blocks(factory: BlockFactory, blocks: Sequence[Block], rows: TrainingSet) -> tuple[DesignMatrix, Any]:
     terms = list_terms(blocks)
     return factory.create_encoder(terms).encode(rows.sample.values), build_transform(blocks, terms)
 
 
 def _check_finite_fit(
-    specification: ModelSpecification, factory: BlockFactory, blocks: Sequence[Block], rows: Rows
+    specification: ModelSpecification, factory: BlockFactory, blocks: Sequence[Block], rows: TrainingSet
 ) -> None:
     design, transform = _encode_blocks(factory, blocks, rows)
     check_collinearity(transform.T @ design.compute_gram(np.ones(len(rows.sample))).to_array() @ transform, blocks)
     check_separation(design.to_csr() @ transform, rows.sample.labels, specification.class_count, blocks)
 
 
-def _fit_by_trainer(config: TrainingConfig, factory: BlockFactory, blocks: Sequence[Block], rows: Rows) -> Fit:
+def _fit_by_trainer(config: TrainingConfig, factory: BlockFactory, blocks: Sequence[Block], rows: TrainingSet) -> Fit:
     from logitserve.training.solvers.trainers import run_trainer  # It imports scikit-learn.
 
     design, transform = _encode_blocks(factory, blocks, rows)

@@ -7,10 +7,10 @@ import numpy as np
 from logitserve.model.encoding import Encoder, Encoding, Imputer, list_regressor_names, make_regressor_terms
 from logitserve.model.features import Feature, Floats, Integers, Number
 from logitserve.model.terms import Linear, MissingIndicator
+from logitserve.optimization.linear_algebra import Cholesky
+from logitserve.optimization.matrix import MatrixEncoder
 from logitserve.training.data.dataset import Batch
-from logitserve.training.solvers.linear_algebra import Cholesky
-from logitserve.training.solvers.matrix import MatrixEncoder
-from logitserve.training.solvers.rows import compute_row_weights
+from logitserve.training.solvers.training_set import compute_row_weights
 
 MIN_MISSING_FOR_INDICATOR = 50
 _ROWS_PER_REGRESSOR = 10

@@ -11,7 +11,7 @@ from logitserve.model.encoding import Encoder, Encoding, Imputer
 from logitserve.model.features import Category, Feature, Floats
 from logitserve.model.terms import Levels
 from logitserve.training.data.dataset import Batch, add_lists
-from logitserve.training.solvers.rows import Rows, compute_row_weights
+from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights
 
 type Bounds = tuple[float, float] | None
 
@@ -47,7 +47,7 @@ class NumberMoments:
 
 
 def compute_moments(
-    features: Sequence[Feature], imputers: list[Imputer], bounds: Sequence[Bounds], rows: Rows
+    features: Sequence[Feature], imputers: list[Imputer], bounds: Sequence[Bounds], rows: TrainingSet
 ) -> list[NumberMoments | Floats]:
     """For each feature: the moments of a number, or the total weight of each column of a category's `Levels`."""
     encoder = Encoder(features, Encoding(terms=[], imputers=imputers))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitserve.model.features import Floats
-from logitserve.training.solvers.loss import CrossEntropy
+from logitserve.optimization.loss import CrossEntropy
 
 _MAX_DIRECTIONS = 5
 _PENALTIES = np.geomspace(0.5, 1e4, 8)

@@ -13,9 +13,9 @@ from logitserve.training.data.dataset import Batch
 from logitserve.training.data.folds import hash_to_uniform
 from logitserve.training.solvers.blocks import BlockFactory, make_interaction
 from logitserve.training.solvers.parametrization import Block, Structure, list_terms
-from logitserve.training.solvers.rows import Rows, compute_intercept
 from logitserve.training.solvers.screening import screen_pairs
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet, compute_intercept
 from logitserve.training.solvers.working_model import WorkingModel
 
 MAX_SEARCH_ROWS = 25_000  # for two classes
@@ -33,7 +33,7 @@ _PAIR_MULTIPLE, _FIELD_MULTIPLE, _FEW_FIELDS = 0.8, 0.5, 6
 
 
 def select_blocks(
-    specification: ModelSpecification, factory: BlockFactory, rows: Rows, forced: Sequence[Block]
+    specification: ModelSpecification, factory: BlockFactory, rows: TrainingSet, forced: Sequence[Block]
 ) -> Structure:
     """The blocks have their learnt penalties, and `forced` ones are always among them."""
     search_rows = rows.with_batch(_undersample_classes(rows.sample, specification.class_count))
@@ -60,7 +60,7 @@ def _undersample_classes(sample: Batch, class_count: int) -> Batch:
 
 class _Search:
     def __init__(
-        self, specification: ModelSpecification, factory: BlockFactory, rows: Rows, forced: Sequence[Block]
+        self, specification: ModelSpecification, factory: BlockFactory, rows: TrainingSet, forced: Sequence[Block]
     ) -> None:
         self._specification, self._factory = specification, factory
         self._fields = [each.name for each in factory.features if each.name not in specification.linear_fields]

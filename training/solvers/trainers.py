@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from logitserve.exceptions import InputError
 from logitserve.messages import Option
 from logitserve.model.features import Floats, Integers
+from logitserve.optimization.loss import make_contrasts
 from logitserve.training.gradient_descent import GradientDescentClassifier
 from logitserve.training.options import TrainingConfig
-from logitserve.training.solvers.loss import make_contrasts
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from logitserve.model.features import Floats
+from logitserve.optimization.linear_algebra import Cholesky
+from logitserve.optimization.loss import CrossEntropy
+from logitserve.optimization.matrix import DesignMatrix
 from logitserve.training.solvers.design_effect import SamplingUnits
-from logitserve.training.solvers.linear_algebra import Cholesky
-from logitserve.training.solvers.loss import CrossEntropy
-from logitserve.training.solvers.matrix import DesignMatrix
 from logitserve.training.solvers.parametrization import Block
-from logitserve.training.solvers.rows import Rows, compute_row_weights
+from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights
 
 _PENALTY_GRID = np.geomspace(0.05, 1e6, 40)
 # With more rows than this, as counts can give, the penalties grow in proportion, or separation would stall the fit.
@@ -49,7 +49,7 @@ class WorkingModel:
     _hessian: Floats  # H
     _right_side: Floats  # b
 
-    def __init__(self, design: DesignMatrix, blocks: list[Block], theta: Floats, rows: Rows) -> None:
+    def __init__(self, design: DesignMatrix, blocks: list[Block], theta: Floats, rows: TrainingSet) -> None:
         self._design, self.blocks, self._theta = design, list(blocks), theta
         self._labels, self._row_weights = rows.sample.labels, compute_row_weights(rows.sample)
         self._linear_count, self._score_count = len(blocks), theta.shape[1]

@@ -17,9 +17,9 @@ from logitserve.training.data.folds import FOLD_COUNT, FoldRule, assign_stratifi
 from logitserve.training.options import DEFAULT_L2
 from logitserve.training.solvers.fit import Fit, PointModel
 from logitserve.training.solvers.fitting import ProgressCallback, fit_model, fit_streamed_models
-from logitserve.training.solvers.rows import Rows
 from logitserve.training.solvers.separation import NoFiniteFitError
 from logitserve.training.solvers.specification import ModelSpecification
+from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.held_out import FoldModels, HeldOut
 
 
@@ -33,7 +33,7 @@ class _Split:
         return self.batch.take(self.rule.find_training_rows(self.folds, fold))
 
 
-def choose_repeat_count(specification: ModelSpecification, rows: Rows) -> int:
+def choose_repeat_count(specification: ModelSpecification, rows: TrainingSet) -> int:
     """A repeat steadies the metrics of a small table, and adds little to those of a large one."""
     sample, config = rows.sample, specification.config
     if rows.stream is not None or sample.times is not None or sample.counts is not None:
@@ -45,7 +45,7 @@ def choose_repeat_count(specification: ModelSpecification, rows: Rows) -> int:
 
 def cross_validate(
     specification: ModelSpecification,
-    rows: Rows,
+    rows: TrainingSet,
     repeat_count: int,
     report_progress: ProgressCallback,
     *,
@@ -67,7 +67,7 @@ def cross_validate(
 
 
 def cross_validate_stream(
-    specification: ModelSpecification, rows: Rows, report_progress: ProgressCallback
+    specification: ModelSpecification, rows: TrainingSet, report_progress: ProgressCallback
 ) -> tuple[Fit, HeldOut]:
     """The fit on every row comes from the same passes as those of the folds."""
     rule = FoldRule.from_sample(rows.sample, specification.config.seed, is_clustered=rows.are_dependent)
@@ -85,7 +85,7 @@ def cross_validate_stream(
 
 
 class _Validator:
-    def __init__(self, specification: ModelSpecification, rows: Rows, report_progress: ProgressCallback) -> None:
+    def __init__(self, specification: ModelSpecification, rows: TrainingSet, report_progress: ProgressCallback) -> None:
         self._specification, self._rows = replace(specification, is_fold=True), rows
         self._report_progress = report_progress
         self._rng = np.random.default_rng(specification.config.seed)

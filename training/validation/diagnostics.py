@@ -11,13 +11,13 @@ from logitserve.store.compatibility import beats_baseline
 from logitserve.training.data.dataset import Dataset
 from logitserve.training.data.folds import FOLD_COUNT
 from logitserve.training.options import DEFAULT_L2
-from logitserve.training.solvers.rows import Rows
+from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.held_out import HeldOut
 
 _EVENTS_PER_TERM = 10
 
 
-def check_class_sizes(dataset: Dataset, rows: Rows) -> None:
+def check_class_sizes(dataset: Dataset, rows: TrainingSet) -> None:
     """Each class needs a row for every fold; where rows are grouped, a group that holds it."""
     sizes, unit = dataset.class_counts, Message("rows")
     if sizes.min() >= FOLD_COUNT and rows.are_dependent and dataset.is_in_memory:

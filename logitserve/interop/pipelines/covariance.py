@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from logitserve.model.features import Floats, Integers
-from logitserve.training.solvers.loss import CrossEntropy, make_logit_map
-from logitserve.training.solvers.matrix import DesignMatrix
+from logitserve.optimization.loss import CrossEntropy, make_logit_map
+from logitserve.optimization.matrix import DesignMatrix
 
 _MAX_WEIGHT_COUNT = 2000
 # In squared standard errors for each degree of freedom. Other rows from the same population give about 2, a

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from logitserve.model.features import Floats, Integers
+from logitserve.optimization.loss import make_logit_map
+from logitserve.optimization.matrix import DesignMatrix, MatrixEncoder
 from logitserve.tables.partitions import Batches
 from logitserve.training.data.dataset import Batch, Dataset
 from logitserve.training.data.folds import FoldRule
-from logitserve.training.solvers.loss import make_logit_map
-from logitserve.training.solvers.matrix import DesignMatrix, MatrixEncoder
 
 _CHUNK_CELLS = 1 << 18  # A chunk stays in the CPU cache from one product to the next.
 _MIN_CHUNK_ROWS = 4096
@@ -25,7 +25,7 @@ _MAX_FIT_THREADS = 3  # Each holds its own copy of the rows.
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrainingSet:
     """`sample` is every row, unless there is a `stream`."""
 
     sample: Batch

@@ -6,8 +6,8 @@ from scipy.special import log_softmax
 from logitserve.model.encoding import Encoder, Encoding
 from logitserve.model.features import Category, Number
 from logitserve.model.terms import Levels, Linear, Spline
-from logitserve.training.solvers.loss import CrossEntropy, make_contrasts
-from logitserve.training.solvers.matrix import DesignMatrix, MatrixEncoder
+from logitserve.optimization.loss import CrossEntropy, make_contrasts
+from logitserve.optimization.matrix import DesignMatrix, MatrixEncoder
 
 
 def encode_mixed_rows(rng, row_count=60):

@@ -21,7 +21,7 @@ from itertools import combinations
 import numpy as np
 
 from logitserve.model.features import Floats, Integers
-from logitserve.training.solvers.matrix import DesignMatrix, Gram
+from logitserve.optimization.matrix import DesignMatrix, Gram
 
 
 @cache

@@ -1,7 +1,7 @@
 """Train a logistic-regression model from a table, and serve it as a typed REST API."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from logitserve.exceptions import (
     AuthenticationError,
@@ -19,7 +19,9 @@ from logitserve.exceptions import (
 )
 
 if TYPE_CHECKING:
-    from logitserve.api import Model, import_coefficients, import_sklearn, load_model, train
+    from logitserve.api.importing import import_coefficients, import_sklearn
+    from logitserve.api.model import Model, load_model
+    from logitserve.api.training import train
     from logitserve.client.http_client import Client
     from logitserve.training.estimators.additive import AdditiveLogisticClassifier
 
@@ -49,14 +51,20 @@ __all__ = [
 _LAZY_MODULES = {
     "AdditiveLogisticClassifier": "training.estimators.additive",
     "Client": "client.http_client",
-    **dict.fromkeys(["Model", "import_coefficients", "import_sklearn", "load_model", "train"], "api"),
+    "Model": "api.model",
+    "import_coefficients": "api.importing",
+    "import_sklearn": "api.importing",
+    "load_model": "api.model",
+    "train": "api.training",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY_MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
+if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -33,7 +33,7 @@ def run_import(
     name: str, sklearn: str | None, coefficients: str | None, models: str | None, no_promote: bool, **options: Any
 ) -> None:
     options |= {"name": name, "models_directory": models, "notify": print_note}
-    if sklearn:
+    if coefficients is None:
         model = logitserve.import_sklearn(sklearn, **options)
     else:
         model = logitserve.import_coefficients(coefficients, **options)

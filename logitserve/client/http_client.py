@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 from urllib.parse import quote
 
 import httpx
@@ -18,6 +18,13 @@ from logitserve.exceptions import (
     Problem,
     ServiceUnavailableError,
     emit_warning,
+)
+from logitserve.keywords import (
+    IndexedFrame,
+    PredictKeywords,
+    ReadKeywords,
+    TableSource,
+    document_options,
 )
 from logitserve.messages import Message, Notifier
 from logitserve.options import PredictOptions, parse_options
@@ -40,6 +47,9 @@ if TYPE_CHECKING:
 
 _ERROR_CLASSES = {status: error_class for error_class, status in ERROR_STATUSES.items()}
 _ROWS_PER_REQUEST = 50_000
+
+
+class _BatchKeywords(PredictKeywords, ReadKeywords): ...
 
 
 class Client:
@@ -68,16 +78,48 @@ class Client:
         response = self._send_request("GET", f"/models/{quote(name, '')}", {"version": version})
         return ModelDetails.model_validate_json(response.content)
 
-    def predict(self, name: str, row: Mapping[str, Any], *, version: str | None = None, **options: Any) -> Prediction:
-        """One row, by field name. `options` are `threshold` and `explain`. NaN is sent as null."""
+    @document_options(PredictOptions)
+    def predict(
+        self, name: str, row: Mapping[str, object], *, version: str | None = None, **options: Unpack[PredictKeywords]
+    ) -> Prediction:
+        """One row, by field name. NaN is sent as null."""
         content = orjson.dumps(dict(row), option=orjson.OPT_SERIALIZE_NUMPY)
         query = {"version": version, **options}
         response = self._send_request("POST", f"/predict/{quote(name, '')}", query, content, "application/json")
         return Prediction.model_validate_json(response.content)
 
+    @overload
+    def predict_batch[Frame: IndexedFrame](  # type: ignore[overload-overlap]  # as in `Model.predict`
+        self,
+        name: str,
+        table: Frame,
+        *,
+        version: str | None = ...,
+        notify: Notifier = ...,
+        **options: Unpack[_BatchKeywords],
+    ) -> Frame: ...
+
+    @overload
     def predict_batch(
-        self, name: str, table: Any, *, version: str | None = None, notify: Notifier = emit_warning, **options: Any
-    ) -> Any:
+        self,
+        name: str,
+        table: TableSource,
+        *,
+        version: str | None = ...,
+        notify: Notifier = ...,
+        **options: Unpack[_BatchKeywords],
+    ) -> pl.DataFrame: ...
+
+    @document_options(PredictOptions, ReadOptions)
+    def predict_batch(
+        self,
+        name: str,
+        table: TableSource,
+        *,
+        version: str | None = None,
+        notify: Notifier = emit_warning,
+        **options: Unpack[_BatchKeywords],
+    ) -> object:
         """As `Model.predict`, for a table of any size. One version scores every row, whatever is promoted meanwhile.
 
         Only the model's fields and the id column are sent.
@@ -96,7 +138,8 @@ class Client:
 
         return predict_remotely(table, model, read_options, notify, score_rows)
 
-    def send_outcomes(self, name: str, table: Any, **options: Any) -> OutcomeReceipt:
+    @document_options(ReadOptions)
+    def send_outcomes(self, name: str, table: TableSource, **options: Unpack[ReadKeywords]) -> OutcomeReceipt:
         """Store the outcomes in `table`, whose columns are `id` and `outcome`, or are named as in training."""
         from logitserve.client.tables import read_outcomes
 

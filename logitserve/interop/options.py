@@ -32,7 +32,7 @@ class CoefficientOptions(Options):
 class ExportOptions(Options):
     """Export"""
 
-    format: Literal["sql"] = "sql"
+    format: Literal["sql"] = Field(default="sql", description="The form of the export (default: sql).")
     dialect: Literal["duckdb", "postgres", "postgresql", "sqlite", "spark", "bigquery", "snowflake"] = Field(
         default="duckdb", description="The database that will run the query (default: duckdb)."
     )

@@ -1,29 +1,48 @@
-"""The Python API. Each function imports the libraries that it needs, so that the others cost no start-up time."""
+"""A model version in Python: predicting, evaluating, exporting and storing it."""
 
 import html
-import os
 from collections.abc import Mapping
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from logitserve.evaluation.options import EvaluationOptions
 from logitserve.exceptions import emit_warning
-from logitserve.interop.options import CoefficientOptions, ExportOptions, ImportOptions
-from logitserve.messages import Message, Notifier, OptionFormatter, format_keywords
+from logitserve.interop.options import ExportOptions
+from logitserve.keywords import (
+    EvaluationKeywords,
+    ExportKeywords,
+    FilePath,
+    IndexedFrame,
+    PredictKeywords,
+    SourceKeywords,
+    TableSource,
+    WriteKeywords,
+    document_options,
+)
+from logitserve.messages import Notifier, OptionFormatter, format_keywords
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.predictor import Predictor
 from logitserve.options import PredictOptions, parse_options
-from logitserve.store.publishing import Publication, RegressionCheck, check_name, compute_version, publish_version
+from logitserve.store.publishing import Publication, RegressionCheck, publish_version
 from logitserve.store.versions import Directory, Store
-from logitserve.tables.options import ReadOptions, SourceOptions, WriteOptions
-from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.options import ColumnOptions
+from logitserve.tables.options import SourceOptions, WriteOptions
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from logitserve.evaluation.results import Evaluation
     from logitserve.interop.classifier import LogitserveClassifier
     from logitserve.scoring.table_scoring import ScoringSummary
+
+
+class _PredictKeywords(PredictKeywords, SourceKeywords): ...
+
+
+class _ScoreKeywords(PredictKeywords, SourceKeywords, WriteKeywords): ...
+
+
+class _EvaluateKeywords(EvaluationKeywords, SourceKeywords): ...
 
 
 class Model:
@@ -98,21 +117,35 @@ class Model:
     def _predictor(self) -> Predictor:
         return Predictor(self.artifact)
 
-    def predict(self, table: Any, *, notify: Notifier = emit_warning, **options: Any) -> Any:
+    @overload
+    def predict[Frame: IndexedFrame](  # type: ignore[overload-overlap]  # pandas exports Arrow data too.
+        self, table: Frame, *, notify: Notifier = ..., **options: Unpack[_PredictKeywords]
+    ) -> Frame: ...
+
+    @overload
+    def predict(
+        self, table: TableSource, *, notify: Notifier = ..., **options: Unpack[_PredictKeywords]
+    ) -> pl.DataFrame: ...
+
+    @document_options(PredictOptions, SourceOptions)
+    def predict(
+        self, table: TableSource, *, notify: Notifier = emit_warning, **options: Unpack[_PredictKeywords]
+    ) -> object:
         """The columns that `logitserve score` adds, as the same kind of DataFrame; polars for a path."""
         from logitserve.scoring.table_scoring import score_frame
 
         predict_options, read_options = parse_options(options, PredictOptions, SourceOptions)
         return score_frame(table, self._predictor, predict_options, read_options, notify)
 
+    @document_options(PredictOptions, SourceOptions, WriteOptions)
     def score(
         self,
-        table: Any,
-        output: str | os.PathLike[str] | None,
+        table: TableSource,
+        output: FilePath | None,
         *,
         notify: Notifier = emit_warning,
         format_options: OptionFormatter = format_keywords,
-        **options: Any,
+        **options: Unpack[_ScoreKeywords],
     ) -> ScoringSummary:
         """Stream `table` with its predictions to the file `output`, or to standard output for None."""
         from logitserve.scoring.table_scoring import score_file
@@ -120,17 +153,21 @@ class Model:
         predicting, reading, writing = parse_options(options, PredictOptions, SourceOptions, WriteOptions)
         return score_file(table, output, self._predictor, predicting, reading, notify, format_options, writing)
 
-    def evaluate(self, table: Any, *, notify: Notifier = emit_warning, **options: Any) -> dict[str, Any]:
+    @document_options(EvaluationOptions, SourceOptions)
+    def evaluate(
+        self, table: TableSource, *, notify: Notifier = emit_warning, **options: Unpack[_EvaluateKeywords]
+    ) -> dict[str, Any]:
         """What `logitserve evaluate --json` gives."""
         return self.compute_evaluation(table, notify=notify, **options).model_dump(mode="json")
 
+    @document_options(EvaluationOptions, SourceOptions)
     def compute_evaluation(
         self,
-        table: Any,
+        table: TableSource,
         *,
         notify: Notifier = emit_warning,
         format_options: OptionFormatter = format_keywords,
-        **options: Any,
+        **options: Unpack[_EvaluateKeywords],
     ) -> Evaluation:
         """As `evaluate`, as an object. `against` is a version in the store that this model came from."""
         from logitserve.evaluation.evaluate import evaluate_table
@@ -140,7 +177,8 @@ class Model:
         against = None if other is None else (other.model, other.version)
         return evaluate_table(table, self.artifact, self.version, evaluating, reading, notify, against, format_options)
 
-    def export(self, **options: Any) -> str:
+    @document_options(ExportOptions)
+    def export(self, **options: Unpack[ExportKeywords]) -> str:
         """The model as one SQL query over `table`, in `dialect`."""
         from logitserve.interop.sql.export import export_sql
 
@@ -164,85 +202,8 @@ class Model:
         )
 
 
-def train(
-    data: Any = None,
-    *,
-    name: str = "model",
-    models_directory: Directory = None,
-    notify: Notifier = emit_warning,
-    on_read: Notifier = lambda summary: None,
-    **options: Any,
-) -> Model:
-    """Fit and cross-validate a model on `data`: a path or a DataFrame. Nothing is stored until `Model.save`.
-
-    `options` are those of `logitserve train`. `on_read` gets the summary of how each column was read, before
-    the fit starts. A retrain inherits nullability and pooling from the version served in `models_directory`.
-    """
-    from logitserve.training.pipeline import train_model
-    from logitserve.training.promotion import find_regressions
-    from logitserve.training.schema.dataset_summary import describe_dataset
-    from logitserve.training.schema.loading import open_dataset
-
-    check_name(name)
-    column_options, config, read_options = parse_options(options, ColumnOptions, TrainingConfig, SourceOptions)
-    store = Store.from_directory(models_directory)
-    served = store.find_served(name)
-    with open_dataset(name, data, column_options, config, read_options, served, notify) as dataset:
-        on_read(describe_dataset(dataset))
-        result = train_model(name, dataset, dataset.default_config.override(config))
-    for warning in result.warnings:
-        notify(Message("Warning: ", warning))
-    check = partial(find_regressions, result, config)
-    return Model(result.artifact, compute_version(result.artifact), result.files, store, check)
-
-
 def load_model(name: str, version: str | None = None, models_directory: Directory = None) -> Model:
     """A stored version; by default the served one."""
     store = Store.from_directory(models_directory)
     stored = store.load(name, version)
     return Model(stored.model, stored.version, stored.read_files(), store)
-
-
-def import_sklearn(
-    pipeline: Any,
-    data: Any = None,
-    *,
-    name: str = "model",
-    models_directory: Directory = None,
-    notify: Notifier = emit_warning,
-    **options: Any,
-) -> Model:
-    """Convert a fitted scikit-learn logistic regression or pipeline, and check the result against it on `data`.
-
-    `pipeline` may be the path of a skops or joblib file. A joblib file is a pickle, and loading it runs its code.
-    """
-    from logitserve.interop.pipelines.conversion import import_pipeline
-
-    check_name(name)
-    importing, reading = parse_options(options, ImportOptions, ReadOptions)
-    return _wrap_imported(import_pipeline(name, pipeline, data, importing, reading, notify), models_directory)
-
-
-def import_coefficients(
-    coefficients: Any,
-    *,
-    name: str = "model",
-    models_directory: Directory = None,
-    notify: Notifier = emit_warning,
-    **options: Any,
-) -> Model:
-    """Build a model from a table with the columns `term` and `estimate`. `classes` is (negative, positive)."""
-    from logitserve.interop.coefficients import import_coefficients
-
-    check_name(name)
-    importing, classes, reading = parse_options(options, ImportOptions, CoefficientOptions, ReadOptions)
-    artifact = import_coefficients(name, coefficients, importing, classes, reading, notify)
-    return _wrap_imported(artifact, models_directory)
-
-
-def _wrap_imported(artifact: ModelArtifact, models_directory: Directory) -> Model:
-    from logitserve.interop.estimator import dump_estimator
-    from logitserve.reports.card.page import render_card
-
-    files = {"report.html": render_card(artifact).encode(), "estimator.joblib": dump_estimator(artifact)}
-    return Model(artifact, compute_version(artifact), files, Store.from_directory(models_directory))

@@ -5,7 +5,6 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
-from pathlib import Path
 
 from fastapi import FastAPI
 from starlette.middleware import Middleware
@@ -37,16 +36,30 @@ _RESPONSE_HEADERS = [
 ]
 
 
-def create_app(settings: Settings | None = None, shared_directory: Path | None = None) -> FastAPI:
-    """Settings default to the environment's. `shared_directory` is common to all workers, where there are several."""
-    service = Service(read_settings({}) if settings is None else settings, shared_directory)
-    direct_routers = [platforms.create_router(service.settings)]
-    direct_routers += [module.router for module in (single_row, batch, v2_inference, health, layout)]
-    direct_routes = [route for router in direct_routers for route in router.routes]
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """Settings default to the environment's."""
+    service = Service(read_settings({}) if settings is None else settings)
+    return _build_api(service, _list_middleware(service))
+
+
+def create_server_app(service: Service) -> ASGIApp:
+    """Wrap the middleware around FastAPI, so that a prediction skips its five outer layers, a fifth of the cost.
+
+    Those layers create the spans, so with traces the middleware stays inside them.
+    """
+    if is_tracing_enabled():
+        return _build_api(service, _list_middleware(service))
+    app: ASGIApp = _build_api(service, [])
+    for middleware_class, arguments, keywords in reversed(_list_middleware(service)):
+        app = middleware_class(app, *arguments, **keywords)
+    return app
+
+
+def _build_api(service: Service, middleware: list[Middleware]) -> FastAPI:
     other_routes = [route for module in (v2_metadata, models, monitor, pages) for route in module.router.routes]
     app = FastAPI(
-        routes=[*direct_routes, *other_routes],
-        middleware=_list_middleware(service, direct_routes),
+        routes=[*_list_direct_routes(service.settings), *other_routes],
+        middleware=middleware,
         exception_handlers=dict.fromkeys((*CLIENT_ERRORS, 500), handle_error),
         lifespan=_run_lifespan,
         openapi_url=None,  # `pages` serves a document that follows the models.
@@ -58,19 +71,13 @@ def create_app(settings: Settings | None = None, shared_directory: Path | None =
     return app
 
 
-def hoist_middleware(app: FastAPI) -> ASGIApp:
-    """Move the app's middleware outside it, so that a prediction skips FastAPI's five outer layers.
-
-    They are a fifth of a single prediction's cost. They create the spans, so with traces they stay.
-    """
-    stack: ASGIApp = app
-    while app.user_middleware and not is_tracing_enabled():
-        middleware_class, arguments, keywords = app.user_middleware.pop()
-        stack = middleware_class(stack, *arguments, **keywords)
-    return stack
+def _list_direct_routes(settings: Settings) -> list[BaseRoute]:
+    routers = [platforms.create_router(settings)]
+    routers += [module.router for module in (single_row, batch, v2_inference, health, layout)]
+    return [route for router in routers for route in router.routes]
 
 
-def _list_middleware(service: Service, direct_routes: list[BaseRoute]) -> list[Middleware]:
+def _list_middleware(service: Service) -> list[Middleware]:
     settings = service.settings
     probe_paths = PROBE_PATHS | set(filter(None, [settings.aip_health_route]))
     middleware = [*get_tracing_middleware(), Middleware(ObservabilityMiddleware, service)]
@@ -89,7 +96,7 @@ def _list_middleware(service: Service, direct_routes: list[BaseRoute]) -> list[M
     if settings.api_keys:
         open_paths, make_key_prompt = OPEN_PATHS | probe_paths, pages.make_key_prompt_response
         middleware.append(Middleware(AuthenticationMiddleware, settings.api_keys, open_paths, make_key_prompt))
-    return [*middleware, Middleware(DirectDispatchMiddleware, direct_routes, service.capacity)]
+    return [*middleware, Middleware(DirectDispatchMiddleware, _list_direct_routes(settings), service.capacity)]
 
 
 @asynccontextmanager

@@ -31,7 +31,8 @@ _POLL_SECONDS = 0.5
 
 
 class Service:
-    def __init__(self, settings: Settings, shared_directory: Path | None) -> None:
+    def __init__(self, settings: Settings, shared_directory: Path | None = None) -> None:
+        """`shared_directory` is common to all workers, where there are several."""
         self.settings = settings
         self.registry = Registry(Store.from_directory(settings.models), shared_directory)
         if shared_directory is None:

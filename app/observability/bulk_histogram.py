@@ -9,7 +9,6 @@ from functools import cache
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Metric
-from prometheus_client.utils import floatToGoString
 
 from logitserve.model.features import Floats
 
@@ -28,7 +27,7 @@ class BulkHistogram:
         self.name = name
         self._bounds = np.array([*bounds, np.inf])
         counter = Counter(name, description, [*labels, "le"], registry=registry)
-        keys = [*map(floatToGoString, self._bounds), _SUM]
+        keys = [*(str(float(bound)) for bound in bounds), "+Inf", _SUM]
         self.get_counters = cache(lambda *label_values: [counter.labels(*label_values, key) for key in keys])
 
     def observe(self, label_values: tuple[str, ...], amounts: Floats) -> None:

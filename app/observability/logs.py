@@ -22,11 +22,11 @@ def build_log_config(level: str) -> dict[str, Any]:
         "reserved_attrs": _STANDARD_FIELDS,
         "timestamp": "time",
     }
-    handler = {"class": "logging.StreamHandler", "formatter": "lines", "filters": ["redact", "upgrades"]}
+    handler = {"class": "logging.StreamHandler", "formatter": "lines", "filters": ["redact"]}
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "filters": {"redact": {"()": _ExceptionRedactor}, "upgrades": {"()": _UpgradeWarningFilter}},
+        "filters": {"redact": {"()": _ExceptionRedactor}},
         "formatters": {"lines": {"()": _TerminalFormatter} if sys.stderr.isatty() else as_json},
         "handlers": {"stderr": handler},
         "root": {"handlers": ["stderr"], "level": "WARNING"},
@@ -46,13 +46,6 @@ class _ExceptionRedactor(logging.Filter):
             # asyncio quotes the exception after the first line.
             record.msg, record.args, record.exc_info = record.getMessage().partition("\n")[0], None, None
         return True
-
-
-class _UpgradeWarningFilter(logging.Filter):
-    """Java's client offers HTTP/2 with each request. uvicorn serves it, but recommends a WebSocket library."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not str(record.msg).startswith(("Unsupported upgrade request", "No supported WebSocket library"))
 
 
 class _TerminalFormatter(logging.Formatter):

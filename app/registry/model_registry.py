@@ -48,11 +48,13 @@ class Registry:
     def refresh(self) -> None:
         """Follow each model's `current` file. A version that does not load changes nothing."""
         served, failures = {}, {}
-        # A store that has lost every model is a lost mount, not a request to serve nothing.
-        for name in self.store.list_served_names() or self.served:
+        lost_names = {name for name, loaded in self.served.items() if _is_store_lost(loaded)}
+        for name in sorted(lost_names.union(self.store.list_served_names())) or self.served:
             if previous := self.served.get(name):
                 served[name] = previous
             try:
+                if name in lost_names:  # The bundled model of that name must not replace it.
+                    raise NotFoundError(f"{served[name].directory} is gone, and its store is empty. Check the mount.")
                 if not previous or previous.version != self.store.get_current_version(name):
                     served[name] = self._loader.load(name)
             except (LogitserveError, OSError) as error:
@@ -100,9 +102,14 @@ class Registry:
             logger.info("No longer serving", extra={"model": name})
         for name, loaded in served.items():
             if loaded is not previous.get(name):
-                fields = {"model": name, "version": loaded.version, "folder": str(loaded.directory)}
+                fields = {"model": name, "version": loaded.version, "directory": str(loaded.directory)}
                 logger.info("Serving", extra=fields)
                 if self._shared_directory:
                     record = self._shared_directory / f"{os.getpid()}.tmp"
                     record.write_text(loaded.version)
                     record.replace(self._shared_directory / f"{name}.served")
+
+
+def _is_store_lost(loaded: LoadedModel) -> bool:
+    """A directory that has lost all its models was unmounted or renamed. That is no request to stop serving them."""
+    return not loaded.directory.is_dir() and not any(loaded.directory.parents[1].glob("*/current"))

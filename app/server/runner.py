@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
@@ -28,8 +28,9 @@ from logitserve.app.settings import Settings, read_settings
 from logitserve.exceptions import InputError
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
     from starlette.types import ASGIApp
+
+    from logitserve.app.service import Service
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -49,8 +50,8 @@ def run_server(options: Mapping[str, Any]) -> None:
 
 
 def _run_one_worker(settings: Settings, listener: socket.socket) -> None:
-    config = _build_config(settings, lambda: _configure_process(app))  # This sets up logging, which the app uses.
-    app = _create_app(settings)
+    config = _build_config(settings, lambda: _configure_process(service, app))  # It sets up logging for the app.
+    service, app = _create_app(settings)
     _log_address(listener)
     # uvicorn raises the signal again once it has shut down, and a clean stop is exit status 0.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -77,6 +78,9 @@ def _run_several_workers(settings: Settings, listener: socket.socket) -> None:
 
 
 class _Supervisor(Multiprocess):
+    """uvicorn has no hook for a worker's exit. pyproject.toml bounds its version, since these methods may change."""
+
+    @override
     def keep_subprocess_alive(self) -> None:
         # Imported here, because prometheus-client reads PROMETHEUS_MULTIPROC_DIR as it loads.
         from prometheus_client.multiprocess import mark_process_dead
@@ -88,6 +92,7 @@ class _Supervisor(Multiprocess):
                 logger.error("A worker was replaced", extra={"worker": worker.pid, "exit_code": worker.exitcode})
                 mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
 
+    @override
     def terminate_all(self) -> None:
         """While this process holds the listener, the kernel accepts connections that no worker will read."""
         for listener in self.sockets:
@@ -97,16 +102,18 @@ class _Supervisor(Multiprocess):
 
 def _create_worker_app(settings: Settings, shared_directory: Path) -> ASGIApp:
     threading.Thread(target=_stop_after_supervisor, daemon=True).start()
-    return _configure_process(_create_app(settings, shared_directory))
+    return _configure_process(*_create_app(settings, shared_directory))
 
 
-def _create_app(settings: Settings, shared_directory: Path | None = None) -> FastAPI:
+def _create_app(settings: Settings, shared_directory: Path | None = None) -> tuple[Service, ASGIApp]:
     """The objects of start-up live as long as the process, so the collector never needs to visit them."""
     gc.disable()
     try:
-        from logitserve.app.main import create_app
+        from logitserve.app.main import create_server_app
+        from logitserve.app.service import Service
 
-        return create_app(settings, shared_directory)
+        service = Service(settings, shared_directory)
+        return service, create_server_app(service)
     finally:
         gc.freeze()
         gc.enable()
@@ -118,22 +125,20 @@ def _stop_after_supervisor() -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _configure_process(app: FastAPI) -> ASGIApp:
+def _configure_process(service: Service, app: ASGIApp) -> ASGIApp:
     """uvicorn calls this after it has installed its own signal handlers."""
-    from logitserve.app.main import hoist_middleware
-
     handle_exit = signal.getsignal(signal.SIGTERM)
     assert callable(handle_exit)
 
     def start_draining(number: int, frame: FrameType | None) -> None:
-        app.state.service.is_draining = True
+        service.is_draining = True
         handle_exit(number, frame)
 
     signal.signal(signal.SIGTERM, start_draining)
     gc.set_threshold(20_000)  # A batch makes thousands of objects at once, none of them in a cycle.
     sys.setswitchinterval(0.001)  # While a thread works, the event loop waits this long after each system call.
     _configure_allocator()
-    return hoist_middleware(app)
+    return app
 
 
 def _configure_allocator() -> None:
@@ -177,6 +182,7 @@ def _build_config(settings: Settings, factory: Callable[[], object]) -> uvicorn.
         workers=settings.workers,
         root_path=settings.root_path,
         lifespan="on",
+        loop="asyncio" if sys.platform == "win32" else "uvloop",
         http=protocol,
         ws="none",
         log_config=build_log_config(settings.log_level),

@@ -172,3 +172,17 @@ def test_a_large_version_is_checked_and_loaded_like_a_small_one(directory, monke
     path.write_text(complete)
     registry.refresh()
     assert registry.served["exam"].model == expected
+
+
+def test_renaming_the_default_store_keeps_its_models_served(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    versions = {name: store_model(tmp_path / "models", name, threshold=0.99) for name in ("exam", "own")}
+    registry = create_app(Settings()).state.service.registry
+    (tmp_path / "models").rename(tmp_path / "renamed")
+    registry.refresh()
+    assert {name: registry.served[name].version for name in registry.failures} == versions
+
+    (tmp_path / "renamed").rename(tmp_path / "models")
+    (tmp_path / "models/own/current").unlink()
+    registry.refresh()
+    assert list(registry.served) == ["exam", "tumor"] and not registry.failures

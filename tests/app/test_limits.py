@@ -9,13 +9,14 @@ import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from http.client import HTTPResponse
+from http.client import HTTPResponse, parse_headers
 
+import httpx
 import openpyxl
 import psutil
 import pytest
 
-from logitserve.app.server.connections import MAX_CONNECTIONS
+from logitserve.app.server.connections import MAX_CONNECTIONS, MAX_PIPELINED_REQUESTS
 from tests.support.commands import LOGITSERVE
 from tests.support.samples import MARKS, XLSX
 from tests.support.servers import serve, wait_until
@@ -120,6 +121,40 @@ def test_small_bodies_that_wait_are_limited_in_total(strict):
 def test_headers_are_limited_in_size(strict):
     assert strict.client.get("/health/live", headers={"Cookie": "x" * 8000}).status_code == 200
     assert strict.client.get("/health/live", headers={"Cookie": "x" * 70_000}).status_code == 400
+    assert strict.client.get("/health/live", headers={f"X-{n}": "x" * 700 for n in range(100)}).status_code == 400
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"GET /health/live HTTP/1.1\r\nCookie: ",
+        b"POST /predict/exam HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nTrailer: ",
+    ],
+)
+def test_a_header_that_never_ends_is_not_buffered(server, start):
+    with server.connect() as connection, pytest.raises(ConnectionError):
+        connection.sendall(start + b"x" * 20_000_000)
+
+
+@pytest.mark.parametrize("is_separate", [False, True])
+def test_an_empty_line_after_a_body_is_ignored(strict, is_separate):
+    body = json.dumps(MARKS).encode()
+    request = b"POST /predict/exam HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+    with strict.connect() as connection:
+        for delay in (0.7 * is_separate, 0):  # longer than the header timeout
+            connection.sendall(request if is_separate else request + b"\r\n")
+            (response := HTTPResponse(connection)).begin()
+            assert json.load(response)["prediction"] == "pass"
+            if is_separate:
+                connection.sendall(b"\r\n")
+                time.sleep(delay)
+
+
+def test_too_many_pipelined_requests_close_the_connection_after_the_current_response(server):
+    with server.connect() as connection:
+        connection.sendall(b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n" * (MAX_PIPELINED_REQUESTS + 2))
+        responses = read_until_closed(connection)
+    assert responses.count(b"HTTP/1.1 200") == 1 and b"connection: close" in responses
 
 
 @pytest.mark.parametrize("previous_request", [b"", b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n"])
@@ -158,6 +193,20 @@ def test_past_the_connection_limit_the_oldest_idle_connection_is_closed():
         assert busy.recv(12) == b"HTTP/1.1 200"
 
 
+@pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 2 * MAX_CONNECTIONS, reason="ulimit -n is too low")
+def test_slow_bodies_past_the_connection_limit_do_not_exclude_a_probe():
+    with serve() as server, ExitStack() as stack:
+        for _ in range(2300):
+            stack.enter_context(start_request(server, "/predict/exam", 100, b"{"))
+        probe = stack.enter_context(server.connect())
+        for _ in range(10):
+            stack.enter_context(start_request(server, "/predict/exam", 100, b"{"))
+        assert httpx.get(f"{server.url}/health/live").is_success  # Every earlier connection is accepted by now.
+        probe.sendall(b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert probe.recv(12) == b"HTTP/1.1 200"
+        assert psutil.Process(server.process.pid).num_fds() < MAX_CONNECTIONS + 50
+
+
 def test_a_connection_whose_responses_are_not_read_is_closed(strict):
     def list_client_ports():
         return [each.raddr.port for each in psutil.Process(strict.process.pid).net_connections() if each.raddr]
@@ -167,6 +216,28 @@ def test_a_connection_whose_responses_are_not_read_is_closed(strict):
         connection.sendall(b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20)
         assert connection.recv(12) == b"HTTP/1.1 200"
         wait_until(lambda: connection.getsockname()[1] not in list_client_ports())
+    assert not [line for line in strict.read_log() if line["level"] == "ERROR"]
+
+
+def test_a_client_that_resumes_reading_keeps_its_connection(strict):
+    with strict.connect() as connection, connection.makefile("rb") as stream:
+        connection.sendall(b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 8)
+        time.sleep(0.5)  # The socket's buffers fill, which starts the write timeout of 2 seconds.
+        for index in range(13):
+            if index >= 8:
+                time.sleep(0.5)
+                connection.sendall(b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert stream.readline().startswith(b"HTTP/1.1 200")
+            stream.read(int(parse_headers(stream)["content-length"]))
+
+
+@pytest.mark.parametrize(
+    "head", [b"CONNECT localhost:80 HTTP/1.1", b"GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade : h2c"]
+)
+def test_an_upgrade_that_cannot_be_ignored_is_rejected(server, head):
+    with server.connect() as connection:
+        connection.sendall(head + b"\r\nHost: localhost\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_single_rows_are_served_during_a_batch(server):

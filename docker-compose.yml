@@ -17,6 +17,7 @@ services:
       # The port is published on loopback, where a web page could reach it under any name by DNS rebinding.
       - LOGITSERVE_ALLOWED_HOSTS=${LOGITSERVE_ALLOWED_HOSTS:-localhost}
       # A name without a value is passed on only if it is set.
+      - LOGITSERVE_ADMIN_KEYS
       - LOGITSERVE_API_KEYS
       - LOGITSERVE_BODY_SECONDS
       - LOGITSERVE_CORS_ORIGINS

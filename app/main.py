@@ -94,8 +94,8 @@ def _list_middleware(service: Service) -> list[Middleware]:
             )
         )
     if settings.api_keys:
-        open_paths, make_key_prompt = OPEN_PATHS | probe_paths, pages.make_key_prompt_response
-        middleware.append(Middleware(AuthenticationMiddleware, settings.api_keys, open_paths, make_key_prompt))
+        keys, open_paths = settings.api_keys + settings.admin_keys, OPEN_PATHS | probe_paths
+        middleware.append(Middleware(AuthenticationMiddleware, keys, open_paths, pages.make_key_prompt_response))
     return [*middleware, Middleware(DirectDispatchMiddleware, _list_direct_routes(settings), service.capacity)]
 
 

@@ -40,6 +40,7 @@ class Settings(BaseSettings):
 
     allowed_hosts: Annotated[list[_HostPattern], NoDecode] = []
     api_keys: Annotated[list[_Key], NoDecode] = Field(default=[], repr=False)
+    admin_keys: Annotated[list[_Key], NoDecode] = Field(default=[], repr=False)
     cors_origins: Annotated[list[_Origin], NoDecode] = []
 
     max_row_bytes: PositiveInt = 256 << 10
@@ -60,13 +61,13 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_requests: bool = False
 
-    @field_validator("allowed_hosts", "api_keys", "cors_origins", mode="before")
+    @field_validator("allowed_hosts", "api_keys", "admin_keys", "cors_origins", mode="before")
     @classmethod
     def _split_list(cls, value: object) -> object:
         return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
     # Defined after `_split_list`, so that it runs before it.
-    @field_validator("models", "api_keys", "prediction_log", mode="before")
+    @field_validator("models", "api_keys", "admin_keys", "prediction_log", mode="before")
     @classmethod
     def _reject_empty(cls, value: object) -> object:
         """An empty value is usually a secret or a path that failed to arrive."""
@@ -94,7 +95,7 @@ def read_settings(options: Mapping[str, Any]) -> Settings:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         source = f"--{name.replace('_', '-')}" if name in options else _get_variable_name(name)
-        value = "" if name in ("api_keys", "prediction_log") else f" {problem['input']!r}"
+        value = "" if name in ("api_keys", "admin_keys", "prediction_log") else f" {problem['input']!r}"
         raise InputError(f"{source}{value} is not valid: {problem['msg'].removeprefix('Value error, ')}.") from None
 
 

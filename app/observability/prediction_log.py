@@ -65,6 +65,15 @@ class PredictionLog:
         self._thread.start()
         atexit.register(self.close)  # The lifespan of a mounted app never runs.
 
+    @property
+    def is_rejecting(self) -> bool:
+        """Whether every prediction gets 503."""
+        return self._settings.prediction_log_overflow == "reject" and self._is_full
+
+    @property
+    def _is_full(self) -> bool:
+        return self._added_bytes - self._removed_bytes >= self._settings.prediction_log_buffer_bytes
+
     def close(self) -> None:
         """Write the buffer. If the database is down, wait for it, up to a timeout."""
         atexit.unregister(self.close)
@@ -80,12 +89,12 @@ class PredictionLog:
         if self._closing.is_set():
             raise ServiceUnavailableError("The prediction log is closed, because the service is shutting down.")
         row_count = sum([len(inference.predictions.values) for inference in inferences])
-        if self._added_bytes - self._removed_bytes >= self._settings.prediction_log_buffer_bytes:
-            if self._settings.prediction_log_overflow == "drop":
-                self._dropped.inc(row_count)
-                return
+        if self.is_rejecting:
             self._rejected.inc(row_count)
             raise ServiceUnavailableError("The buffer of the prediction log is full. Retry in a second.")
+        if self._settings.prediction_log_overflow == "drop" and self._is_full:
+            self._dropped.inc(row_count)
+            return
         now = get_utc_time()
         self._added_rows += row_count
         self._backlog.inc(row_count)

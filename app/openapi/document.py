@@ -1,5 +1,6 @@
 """The whole document: FastAPI's description of the ordinary routes, and the paths of each served model."""
 
+import re
 from collections.abc import Sequence
 from importlib.metadata import version as get_installed_version
 
@@ -33,6 +34,7 @@ from logitserve.monitoring.options import MonitorOptions
 
 _SUMMARY = "Logistic-regression models, with an interval on every probability."
 _MONITOR_PATH = "/models/{name}/monitor"
+_ADMIN_PATH = re.compile("/metrics|/models/[^/]+/(outcomes|monitor)")
 _TAGS = ("predict", "models", "monitoring", "operations", "v2", "platforms")
 _SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -71,7 +73,9 @@ def build_document(routes: Sequence[BaseRoute], service: Service, root_path: str
     if root_path:
         document["servers"] = [{"url": root_path}]
     if settings.api_keys:
-        _require_keys(document)
+        _require_keys(document, paths.keys() - OPEN_PATHS, 401)
+    if settings.admin_keys:
+        _require_keys(document, set(filter(_ADMIN_PATH.fullmatch, paths)), 401, 403)
     return document
 
 
@@ -89,6 +93,7 @@ def _describe_routes(routes: Sequence[BaseRoute], example: LoadedModel | None, *
         _complete_operation(route, document["paths"][route.path]["get"], example)
     if has_prediction_log:
         document["paths"][_MONITOR_PATH]["get"]["parameters"] += list_parameters(MonitorOptions)
+        document["paths"][_MONITOR_PATH]["get"]["responses"] |= build_error_responses(403)
     else:
         del document["paths"][_MONITOR_PATH]
     return document
@@ -117,10 +122,10 @@ def _complete_operation(route: APIRoute, operation: Schema, example: LoadedModel
             parameter["example"] = examples[parameter["name"]]
 
 
-def _require_keys(document: Schema) -> None:
+def _require_keys(document: Schema, paths: set[str], *statuses: int) -> None:
     document["components"]["securitySchemes"] = _SECURITY_SCHEMES
     security: list[Schema] = [{name: []} for name in _SECURITY_SCHEMES]
-    for path in document["paths"].keys() - OPEN_PATHS:
+    for path in paths:
         for operation in document["paths"][path].values():
             operation["security"] = security
-            operation["responses"] |= build_error_responses(401, is_v2=path.startswith("/v2"))
+            operation["responses"] |= build_error_responses(*statuses, is_v2=path.startswith("/v2"))

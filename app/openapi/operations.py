@@ -32,7 +32,7 @@ _BODY_STATUSES = (400, 404, 408, 409, 413, 415, 422, 503)
 _STATUS_DESCRIPTIONS = {
     400: "The request is malformed. Under /v2, also a wrong shape, type or value.",
     401: "No valid API key.",
-    403: "The request came from a page of another origin.",
+    403: "The request needs an admin key, or came from a page of another origin.",
     404: "No such model or version.",
     408: "The body did not arrive within the timeout.",
     409: "The version is corrupt.",

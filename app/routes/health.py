@@ -7,6 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from logitserve.app.limits.response_sender import CHUNK_BYTES
+from logitserve.app.middleware.authentication import check_admin_key
 from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.service import Service, get_service
 from logitserve.exceptions import ServiceUnavailableError
@@ -27,6 +28,8 @@ def check_ready(service: Service) -> None:
         raise ServiceUnavailableError("The service is shutting down.")
     if not service.registry.served:
         raise ServiceUnavailableError("No model is loaded.")
+    if service.prediction_log and service.prediction_log.is_rejecting:
+        raise ServiceUnavailableError("The buffer of the prediction log is full.")
 
 
 @router.get("/health/live", tags=["operations"], summary="The process responds", response_model=Liveness)
@@ -45,6 +48,7 @@ async def get_readiness(request: Request) -> Response:
 @router.get("/metrics", tags=["operations"], summary="Prometheus metrics", response_class=PlainTextResponse)
 async def get_metrics(request: Request) -> Response:
     service = get_service(request)
+    check_admin_key(request.scope, service.settings)
     content = await service.metrics.scrape()
     if len(content) > CHUNK_BYTES:
         service.capacity.check_unsent_bytes()

@@ -14,6 +14,7 @@ from logitserve.app.codecs.media_types import choose_media_type
 from logitserve.app.codecs.query import parse_query
 from logitserve.app.codecs.uploads import run_on_file
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
+from logitserve.app.middleware.authentication import check_log_access
 from logitserve.app.observability.logs import logger
 from logitserve.app.routes.batch import is_json
 from logitserve.app.routes.monitor_process import MonitorJob, run_monitor_process
@@ -39,8 +40,8 @@ async def store_outcomes(request: Request, name: str) -> OutcomeReceipt:
     """Sending an id again replaces its outcome. The response comes after the commit."""
     _check_origin(request)
     service, options = get_service(request), parse_query(request.scope["query_string"], ReadOptions)
-    loaded = await service.find_model(request.scope, name, None)
-    log, collector = _get_prediction_log(request), OutcomeCollector(loaded.model)
+    log, loaded = _get_prediction_log(request), await service.find_model(request.scope, name, None)
+    collector = OutcomeCollector(loaded.model)
     # Parsed outcomes take many times the body's size, so a request waits for its turn before it parses.
     async with service.body_reader.read(request) as body, _acquire_lock(log.outcomes_lock):
         if is_json(request, body):
@@ -65,8 +66,7 @@ async def store_outcomes(request: Request, name: str) -> OutcomeReceipt:
 async def monitor_model(request: Request, name: str) -> Response:
     """Drift, and metrics with and without outcomes, in total and over time. No aggregate covers under 10 rows."""
     service, options = get_service(request), parse_query(request.scope["query_string"], MonitorOptions)
-    loaded = await service.find_model(request.scope, name, None)
-    log = _get_prediction_log(request)
+    log, loaded = _get_prediction_log(request), await service.find_model(request.scope, name, None)
     if options.against is not None:
         check_challenger(loaded.model, (await service.find_model(request.scope, name, options.against)).model)
     media_type = choose_media_type(request.headers.get("accept", ""), ["application/json", "text/html"])
@@ -85,11 +85,14 @@ async def monitor_model(request: Request, name: str) -> Response:
 
 
 def _get_prediction_log(request: Request) -> PredictionLog:
-    if (log := get_service(request).prediction_log) is None:
+    """Raise unless the service has a log and the caller may use it."""
+    service = get_service(request)
+    if (log := service.prediction_log) is None:
         raise NotFoundError(
             "This service keeps no prediction log. Start it with --prediction-log PATH_OR_URL, "
             "or set LOGITSERVE_PREDICTION_LOG."
         )
+    check_log_access(request.scope, service.settings)
     return log
 
 

@@ -39,6 +39,9 @@ spec:
             - name: LOGITSERVE_API_KEYS
               valueFrom:
                 secretKeyRef: {name: logitserve, key: api-keys}
+            - name: LOGITSERVE_ADMIN_KEYS
+              valueFrom:
+                secretKeyRef: {name: logitserve, key: admin-keys, optional: true}
           startupProbe:
             httpGet: {path: /health/ready, port: http}
             periodSeconds: 1

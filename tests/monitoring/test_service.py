@@ -167,11 +167,12 @@ def test_a_full_buffer_rejects_requests_or_drops_rows_and_shutdown_writes_the_re
     with serve(models=loans_store.directories[0], prediction_log_overflow=overflow, **settings) as server:
         with lock_database(sqlite_log):
             responses = [server.client.post("/predict/loans", json=APPLICANT | {"id": i}) for i in range(80)]
-            metrics = server.client.get("/metrics").text
+            metrics, readiness = server.client.get("/metrics").text, server.client.get("/health/ready")
             server.process.terminate()
         assert server.process.wait(20) == 0
     logged = [int(row.id) for row in run_sql(sqlite_log, "SELECT id FROM predictions ORDER BY key")]
     predicted = [index for index, response in enumerate(responses) if response.is_success]
+    assert readiness.status_code == {"reject": 503, "drop": 200}[overflow]
     assert 10 <= len(logged) < 80 and f"logitserve_log_backlog_rows {len(logged)}.0" in metrics
     if overflow == "reject":
         assert logged == predicted and (responses[-1].status_code, responses[-1].headers["retry-after"]) == (503, "1")

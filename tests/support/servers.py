@@ -105,10 +105,10 @@ def serve(command=(LOGITSERVE, "serve"), **settings):
 
             def find_address():
                 assert process.poll() is None, log.read_text()
-                return re.search(r"http://127.0.0.1:(\d+)", log.read_text())
+                return re.search(r"http://[\d.]+:(\d+)", log.read_text())
 
             address = wait_until(find_address)
-            with httpx.Client(base_url=address[0], timeout=30) as client:
+            with httpx.Client(base_url=f"http://127.0.0.1:{address[1]}", timeout=30) as client:
                 server = Server(process, log, int(address[1]), client)
                 client.get("/health/ready").raise_for_status()
                 if (workers := settings.get("workers", 1)) > 1:

@@ -62,6 +62,9 @@ class EvaluationKeywords(TypedDict, total=False):
     target: str | None
     by: str | None
     against: str | None
+    against_column: str | None
+    threshold: float | None
+    adverse: Value | None
     report: FilePath | None
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from tqdm import tqdm
 
-from logitserve.evaluation.drift import compute_histogram, compute_probability_histograms
+from logitserve.evaluation.baseline import compute_drift_baseline
 from logitserve.evaluation.metrics import compute_baseline, estimate_metrics
 from logitserve.exceptions import InputError
 from logitserve.interop.estimator import dump_estimator
@@ -151,8 +151,17 @@ def _build_artifact(
     uncertainty: Uncertainty,
     summary: TrainingSummary,
 ) -> ModelArtifact:
-    fit, columns = result.fit, list(zip(dataset.features, sample.values.T, strict=True))
+    fit = result.fit
     probabilities = fit.model.compute_probabilities(sample.values)
+    drift_baseline = compute_drift_baseline(
+        dataset.features,
+        dataset.classes,
+        sample.values,
+        probabilities,
+        sample.counts,
+        sample.weights,
+        dataset.row_count,
+    )
     return ModelArtifact(
         name=name,
         description=dataset.description,
@@ -170,6 +179,5 @@ def _build_artifact(
         metrics=result.estimate_metrics(),
         baseline=compute_baseline(result.held_out.sketches[0].class_counts),
         training=summary,
-        histograms={feature.name: compute_histogram(feature, column, sample.counts) for feature, column in columns},
-        probability_histograms=compute_probability_histograms(dataset.classes, probabilities, sample.counts),
+        **drift_baseline,
     )

@@ -36,8 +36,8 @@ def _describe_metrics(model: ModelArtifact, training: TrainingSummary) -> list[s
         )
     table = [["", "model", "baseline (always the most frequent class)"]]
     table += [[METRIC_LABELS[n], format_estimate(model.metrics[n]), f"{model.baseline[n]:.3f}"] for n in names]
-    if training.linear_metrics:
-        cells = ["linear model", *(f"{training.linear_metrics[name].value:.3f}" for name in names)]
+    if linear := training.linear_metrics:
+        cells = ["linear model", *(f"{linear[name].value:.3f}" if name in linear else "" for name in names)]
         for row, cell in zip(table, cells, strict=True):
             row.insert(2, cell)
     method = f"{training.repeats} × {training.folds}-fold cross-validation"

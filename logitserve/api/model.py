@@ -175,7 +175,16 @@ class Model:
         evaluating, reading = parse_options(options, EvaluationOptions, SourceOptions)
         other = None if evaluating.against is None else self._store.load(self.name, evaluating.against)
         against = None if other is None else (other.model, other.version)
-        return evaluate_table(table, self.artifact, self.version, evaluating, reading, notify, against, format_options)
+        evaluation = evaluate_table(
+            table, self.artifact, self.version, evaluating, reading, notify, against, format_options
+        )
+        if evaluating.report is not None:
+            from logitserve.reports.evaluation_page import render_report
+            from logitserve.tables.output import open_output
+
+            with open_output(str(evaluating.report), table) as file:
+                file.write(render_report(evaluation, format_options).encode())
+        return evaluation
 
     @document_options(ExportOptions)
     def export(self, **options: Unpack[ExportKeywords]) -> str:

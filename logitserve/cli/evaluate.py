@@ -15,11 +15,18 @@ def add_commands(commands: Commands) -> None:
     add_model_arguments(add)
     add("file", metavar="FILE", help=FILE_HELP)
     add("--json", action="store_true", help="print JSON")
+    add("--check", action="store_true", help="exit with 1 on a bad verdict, or if the rows allow none")
 
 
-def run_evaluate(name: str, file: str, version: str | None, models: str | None, json: bool, **options: Any) -> None:
-    from logitserve.evaluation.evaluation_summary import describe_evaluation
+def run_evaluate(
+    name: str, file: str, version: str | None, models: str | None, json: bool, check: bool, **options: Any
+) -> int:
+    from logitserve.evaluation.evaluation_summary import describe_evaluation, list_check_failures
 
     model = logitserve.load_model(name, version, models)
     evaluation = model.compute_evaluation(file, notify=print_note, format_options=format_flags, **options)
     print_output(format_json(evaluation) if json else describe_evaluation(evaluation))
+    if check and (failures := list_check_failures(evaluation)):
+        print_note(f"The check failed: {'; '.join(failures)}.")
+        return 1
+    return 0

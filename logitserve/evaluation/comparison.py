@@ -65,7 +65,8 @@ def compare_metrics(paired: PairedSketch) -> dict[str, Estimate]:
     others = compute_statistics(paired.second)
     differences = {}
     for name, own in compute_statistics(paired.first).items():
-        other = others[name]
+        if (other := others.get(name)) is None:  # A model that predicts no positive row has no precision.
+            continue
         table = ScoreTable.concatenate([own.table, other.table])
         variance = compute_variance(table, np.concatenate([own.influences, -other.influences]), is_clustered=True)
         differences[name] = build_normal_estimate(own.value - other.value, variance)

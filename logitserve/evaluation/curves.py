@@ -1,4 +1,4 @@
-"""The points of the ROC, calibration and decision curves. Each is an aggregate of many rows."""
+"""The points of the ROC, calibration, decision and gains curves. Each is an aggregate of many rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,6 +32,18 @@ class DecisionPoint(FrozenModel):
     net_benefit_all: float = Field(description="Of acting on every row. That of acting on none is 0.")
 
 
+class Decile(FrozenModel):
+    """A tenth of the labelled rows; the first has the highest probabilities. Tied rows are shared in proportion."""
+
+    decile: int
+    rows: int
+    threshold: float = Field(description="The lowest probability in the decile.")
+    expected: float
+    observed: float
+    lift: float = Field(description="`observed`, over the share of positives in all rows.")
+    captured: float = Field(description="The share of all positive rows that are in this decile or an earlier one.")
+
+
 class Curves(FrozenModel):
     calibration: list[CalibrationPoint]
     decision: list[DecisionPoint] = Field(description="Empty with more than two classes.")
@@ -52,6 +64,32 @@ def compute_curves(sketch: PredictionSketch) -> Curves:
         calibration=compute_calibration_curve([sketch]),
         decision=_compute_decision_curve(sketch.tables[0]) if has_decision_curve else [],
     )
+
+
+def compute_gains(sketch: PredictionSketch) -> list[Decile] | None:
+    """Return None unless there are two classes, both present, and enough rows for each decile to be an aggregate."""
+    table = sketch.tables[0]
+    if not sketch.is_binary or not sketch.class_counts.all() or table.counts.sum() < 10 * _MIN_BIN_ROWS:
+        return None
+    weights, expected, observed = (
+        np.concatenate([[0], np.bincount(table.ranks, table.weights * factors)[::-1].cumsum()]) / table.weights.sum()
+        for factors in (1, table.probabilities, table.is_positive)
+    )
+    edges = np.linspace(0, 1, 11)
+    expected, observed = np.interp(edges, weights, expected), np.interp(edges, weights, observed)
+    thresholds = compute_probability_quantiles(table, (1 + 1e-9 - edges[1:]).clip(0, 1))
+    return [
+        Decile(
+            decile=index + 1,
+            rows=round(table.counts.sum() / 10),
+            threshold=thresholds[index],
+            expected=10 * (expected[index + 1] - expected[index]),
+            observed=10 * (observed[index + 1] - observed[index]),
+            lift=10 * (observed[index + 1] - observed[index]) / observed[-1],
+            captured=observed[index + 1] / observed[-1],
+        )
+        for index in range(10)
+    ]
 
 
 def compute_rates(table: ScoreTable, thresholds: Floats) -> Rates:

@@ -83,7 +83,7 @@ def count_bins(
 def assess_drift(
     feature: Feature,
     histogram: Histogram,
-    training_row_count: int,
+    training_row_count: float,
     bucket_counts: Floats,
     test_count: int = 1,
     training_group_count: int | None = None,

@@ -1,31 +1,49 @@
 """What `evaluate` and `monitor` print."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from logitserve.evaluation.calibration import Calibration
-from logitserve.evaluation.drift import MAJOR_PSI, MODERATE_PSI
+from logitserve.evaluation.curves import Decile
+from logitserve.evaluation.drift import MAJOR_PSI, MODERATE_PSI, Drift
 from logitserve.evaluation.metrics import METRIC_LABELS
-from logitserve.evaluation.results import Comparison, Evaluation, Subgroup
+from logitserve.evaluation.results import MIN_SUBGROUP_ROWS, Comparison, Evaluation, Subgroup
 from logitserve.messages import Message, join_messages
 from logitserve.model.artifact import Estimate
-from logitserve.model.names import format_row_count, format_table, truncate_text
+from logitserve.model.names import format_list, format_row_count, format_table, truncate_text
 
 
 def describe_evaluation(evaluation: Evaluation) -> Message:
-    sections = [f"{evaluation.model} {evaluation.version} on {format_row_count(evaluation.rows)}"]
+    title = f"{evaluation.model} {evaluation.version} on {format_row_count(evaluation.rows)}"
+    sections = [f"{title}, of which {evaluation.failed:,} could not be scored" if evaluation.failed else title]
     if evaluation.calibration:
         sections.append(_describe_calibration(evaluation.calibration))
     if evaluation.metrics:
         sections.append(_describe_metrics(evaluation))
+    if evaluation.gains:
+        sections.append(_describe_gains(evaluation.gains, evaluation.positive))
     if evaluation.comparison:
         sections.append(_describe_comparison(evaluation.comparison, evaluation.version))
     if evaluation.subgroups:
-        sections.append(f"By {evaluation.by}\n{_tabulate_subgroups(evaluation.subgroups)}")
+        sections += _describe_subgroups(evaluation, evaluation.subgroups)
     if evaluation.drift:
         sections.append(_describe_drift(evaluation))
     if evaluation.estimated_metrics and not evaluation.metrics:
         sections.append(_describe_metrics(evaluation))
     return join_messages("\n\n", [*sections, *evaluation.notes])
+
+
+def list_check_failures(evaluation: Evaluation) -> list[str]:
+    """Return why `evaluate --check` fails: each bad verdict, or that the rows allow none."""
+    calibration, comparison, failures = evaluation.calibration, evaluation.comparison, []
+    if calibration is None:
+        failures.append("no row has a label")
+    elif calibration.verdict != "calibrated":
+        failures.append(f'the calibration verdict is "{calibration.verdict}"')
+    if comparison and comparison.verdict == "worse":
+        failures.append(f"the model is worse than {comparison.version}")
+    if drifted := [name for name, drift in _collect_drifts(evaluation).items() if drift.is_significant]:
+        failures.append(f"there is drift in {format_list(drifted)}")
+    return failures
 
 
 def format_estimate(estimate: Estimate | None) -> str:
@@ -45,13 +63,15 @@ def _describe_calibration(calibration: Calibration) -> str:
     ):
         if interval is not None:
             rows.append((name, f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f}), ideally {ideal}"))
-    return f"Calibration: {calibration.verdict}\n{format_table(rows)}"
+    return f"Calibration: {calibration.verdict}\n  {calibration.summary}\n{format_table(rows)}"
 
 
 def _describe_metrics(evaluation: Evaluation) -> str:
     title = f"Metrics on {format_row_count(evaluation.labelled)} with a label (95% intervals)"
     if evaluation.metrics is None:
         title = "Metrics estimated from the probabilities, which hold only if the model is still calibrated"
+    if evaluation.threshold is not None:
+        title += f'\n  "{evaluation.positive}" is predicted from a probability of {evaluation.threshold:.4g}.'
     metrics = evaluation.metrics or evaluation.estimated_metrics or {}
     columns = [
         ["", *(METRIC_LABELS[name] for name in metrics)],
@@ -74,21 +94,51 @@ def _describe_comparison(comparison: Comparison, version: str) -> str:
     return f"{title}\n{format_table([('', comparison.version, f'{version} minus that'), *rows])}"
 
 
-def _tabulate_subgroups(subgroups: Mapping[str, Subgroup]) -> str:
-    rows = [["", "labelled", "observed", "expected", "calibration", "AUC", "log-loss"]]
-    for name, subgroup in subgroups.items():
-        calibration, metrics = subgroup.calibration, subgroup.metrics or {}
-        cells = (
-            [f"{calibration.observed:.3f}", f"{calibration.expected:.3f}", calibration.verdict] if calibration else []
+def _describe_gains(gains: Sequence[Decile], positive: str | None) -> str:
+    rows = [("decile", "from", "expected", "observed", "lift", "captured")]
+    for each in gains:
+        shares = f"{each.threshold:.3f}", f"{each.expected:.3f}", f"{each.observed:.3f}"
+        rows.append((str(each.decile), *shares, f"{each.lift:.2f}", f"{each.captured:.1%}"))
+    return f'Gains, from the highest probability of "{positive}" down\n{format_table(rows)}'
+
+
+def _describe_subgroups(evaluation: Evaluation, subgroups: Mapping[str, Subgroup]) -> list[str]:
+    labelled = {truncate_text(name) + (" (small)" if each.small else ""): each for name, each in subgroups.items()}
+    sections = []
+    if evaluation.positive is not None:
+        rows = [("", "rows", "selection rate", "impact ratio")]
+        for label, each in labelled.items():
+            rates = format_estimate(each.selection_rate), format_estimate(each.impact_ratio)
+            rows.append((label, f"{each.rows:,}", *rates))
+        sections.append(
+            f"Decisions by {evaluation.by}\n"
+            f'  The selection rate is the share predicted "{evaluation.positive}". The impact ratio is the share not '
+            f'predicted\n  "{evaluation.adverse}", the adverse class, over that of the highest group.\n'
+            f"{format_table(rows)}"
         )
+    if evaluation.metrics or not sections:
+        sections.append(f"By {evaluation.by}\n{_tabulate_subgroups(labelled)}")
+    if any(each.small for each in subgroups.values()):
+        sections[-1] += f"\n  A small group has under {MIN_SUBGROUP_ROWS} rows, so its figures say little."
+    return sections
+
+
+def _tabulate_subgroups(subgroups: Mapping[str, Subgroup]) -> str:
+    rows = [["", "labelled", "class", "observed", "expected", "calibration", "AUC", "log-loss"]]
+    for name, subgroup in subgroups.items():
+        cells, metrics = [""] * 4, subgroup.metrics or {}
+        if each := subgroup.calibration:
+            cells = [truncate_text(each.class_), f"{each.observed:.3f}", f"{each.expected:.3f}", each.verdict]
         estimates = [format_estimate(metrics.get(metric)) for metric in ("auc", "log_loss")]
-        rows.append([truncate_text(name), f"{subgroup.labelled:,}", *(cells or [""] * 3), *estimates])
+        rows.append([name, f"{subgroup.labelled:,}", *cells, *estimates])
     return format_table(rows)
 
 
+def _collect_drifts(evaluation: Evaluation) -> dict[str, Drift]:
+    return evaluation.drift | ({"(probability)": evaluation.probability_drift} if evaluation.probability_drift else {})
+
+
 def _describe_drift(evaluation: Evaluation) -> str:
-    drifts = evaluation.drift | (
-        {"(probability)": evaluation.probability_drift} if evaluation.probability_drift else {}
-    )
+    rows = [(name, f"{drift.psi:.3f}", drift.verdict) for name, drift in _collect_drifts(evaluation).items()]
     title = f"Drift from training (population stability index: moderate from {MODERATE_PSI}, major from {MAJOR_PSI})"
-    return f"{title}\n{format_table((name, f'{drift.psi:.3f}', drift.verdict) for name, drift in drifts.items())}"
+    return f"{title}\n{format_table(rows)}"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitserve.evaluation.ranking import compute_auc, compute_average_precision, compute_ks
 from logitserve.evaluation.sketch import PredictionSketch, ScoreTable
 from logitserve.model.artifact import Estimate
 from logitserve.model.features import Booleans, Floats, Integers
@@ -20,10 +21,14 @@ METRIC_LABELS = {
     "accuracy": "Accuracy",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
+    "precision": "Precision",
     "auc": "AUC",
+    "average_precision": "Average precision",
+    "ks": "KS",
     "log_loss": "Log-loss",
     "brier": "Brier score",
 }
+THRESHOLD_METRICS = ("accuracy", "sensitivity", "specificity", "precision")
 FEW_CLUSTERS = 30
 
 
@@ -38,7 +43,7 @@ class Statistic:
 
 
 def estimate_metrics(repeats: Sequence[PredictionSketch], parameter_count: float = 0) -> dict[str, Estimate]:
-    """The mean over `repeats` of each metric. One that needs an absent class is omitted.
+    """The mean over `repeats` of each metric. One that needs an absent class or prediction is omitted.
 
     For cross-validated predictions, `parameter_count` is the model's degrees of freedom. Each row then also trains
     the models that predict the others, which raises the variance by the share of the logits' variance that is
@@ -50,17 +55,31 @@ def estimate_metrics(repeats: Sequence[PredictionSketch], parameter_count: float
         noise_share = parameter_count / _compute_signal(sketch) if statistics and parameter_count else 0.0
         for name, statistic in statistics.items():
             summaries.setdefault(name, []).append(_summarize_statistic(statistic, noise_share, sketch.is_clustered))
-    return {name: _build_estimate(name, np.mean(rows, axis=0), parameter_count) for name, rows in summaries.items()}
+    names = [name for name in METRIC_LABELS if name in summaries]
+    return {name: _build_estimate(name, np.mean(summaries[name], axis=0), parameter_count) for name in names}
+
+
+def estimate_selection_rate(sketch: PredictionSketch) -> Estimate | None:
+    """Return the share of rows that are predicted positive; None with no rows, or with more than two classes."""
+    if not sketch.is_binary or not sketch.class_counts.any():
+        return None
+    table = sketch.tables[0]
+    share = compute_mean(table, table.is_predicted.astype(float), np.ones(len(table.logits), dtype=bool))
+    return _build_estimate("selection_rate", np.array(_summarize_statistic(share, 0, sketch.is_clustered)), 0)
 
 
 def compute_baseline(class_counts: Integers | Floats) -> dict[str, float]:
-    """The metrics of always predicting the majority class, with the class frequencies as probabilities."""
+    """The metrics of always predicting the majority class, with the class frequencies as probabilities.
+
+    The precision is that of selecting rows at random.
+    """
     shares = class_counts[class_counts > 0] / class_counts.sum()
     baseline = {"accuracy": shares.max(), "auc": 0.5, "log_loss": 0.0 - shares @ np.log(shares)}
     if len(class_counts) == 2:
         is_positive = float(class_counts[1] > class_counts[0])
-        brier = (class_counts / class_counts.sum()).prod()
-        baseline |= {"sensitivity": is_positive, "specificity": 1 - is_positive, "brier": brier}
+        prevalence = class_counts[1] / class_counts.sum()
+        baseline |= {"sensitivity": is_positive, "specificity": 1 - is_positive, "brier": prevalence * (1 - prevalence)}
+        baseline |= {"precision": prevalence, "average_precision": prevalence, "ks": 0}
     return {name: float(baseline[name]) for name in METRIC_LABELS if name in baseline}
 
 
@@ -78,10 +97,16 @@ def compute_statistics(sketch: PredictionSketch) -> dict[str, Statistic]:
     if sketch.is_binary:
         means["sensitivity"] = (is_correct, table.is_positive)
         means["specificity"] = (is_correct, ~table.is_positive)
+        means["precision"] = (is_correct, table.is_predicted)
         means["brier"] = (np.square(table.probabilities - table.is_positive), rows)
     statistics = {name: compute_mean(table, values, mask) for name, (values, mask) in means.items() if mask.any()}
     if np.count_nonzero(sketch.class_counts) > 1:
         statistics["auc"] = _compute_macro_auc(sketch, table)
+        if sketch.is_binary:
+            support = statistics["auc"].support
+            for name, compute in (("average_precision", compute_average_precision), ("ks", compute_ks)):
+                value, influences = compute(table)
+                statistics[name] = Statistic(value, table, influences, support)
     return {name: statistics[name] for name in METRIC_LABELS if name in statistics}
 
 
@@ -133,25 +158,12 @@ def _compute_macro_auc(sketch: PredictionSketch, joined: ScoreTable) -> Statisti
     rarest = min(present, key=lambda table: table.weights @ table.is_positive)
     value, influences, support = 0.0, [], []
     for table in sketch.tables:
-        auc, own_influences = _compute_auc(table) if table.is_positive.any() else (0.0, np.zeros(len(table.logits)))
+        auc, own_influences = compute_auc(table) if table.is_positive.any() else (0.0, np.zeros(len(table.logits)))
         value += auc / len(present)
         influences.append(own_influences / len(present))
         is_minority = table.is_positive == (2 * (table.weights @ table.is_positive) <= table.weights.sum())
         support.append(is_minority & (table is rarest))
     return Statistic(value, joined, np.concatenate(influences), np.concatenate(support))
-
-
-def _compute_auc(table: ScoreTable) -> tuple[float, Floats]:
-    """The probability that a positive row outranks a negative one, where a tie counts half."""
-    positives, negatives = table.sum_by_rank(table.is_positive), table.sum_by_rank(~table.is_positive)
-    negatives_below = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
-    positives_above = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
-    auc = float(positives @ negatives_below / positives.sum())
-    return auc, np.where(
-        table.is_positive,
-        (negatives_below[table.ranks] - auc) / positives.sum(),
-        (positives_above[table.ranks] - auc) / negatives.sum(),
-    )
 
 
 def _compute_signal(sketch: PredictionSketch) -> float:

@@ -10,15 +10,16 @@ from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo
 
 from logitserve.evaluation.calibration import Calibration, assess_calibration
 from logitserve.evaluation.comparison import ModelOutput, PairedSketch, compare_metrics
-from logitserve.evaluation.curves import Curves, compute_curves
+from logitserve.evaluation.curves import Curves, Decile, compute_curves, compute_gains
 from logitserve.evaluation.drift import PROBABILITY, Drift, assess_drift, count_bins, round_probabilities
 from logitserve.evaluation.metrics import compute_baseline, estimate_metrics
-from logitserve.evaluation.sketch import PredictionSketch
+from logitserve.evaluation.sketch import PredictionSketch, multiply_weights, sum_weights
 from logitserve.messages import Message, MessageLike, format_keywords
 from logitserve.model.artifact import Estimate, ModelArtifact
 from logitserve.model.features import Booleans, Floats, FrozenModel, Integers
 
 MIN_COMPARED_ROWS = 10
+MIN_SUBGROUP_ROWS = 50
 
 
 def _render_note(note: Message, info: SerializationInfo) -> str:
@@ -33,7 +34,7 @@ Note = Annotated[
 
 
 class Comparison(FrozenModel):
-    version: str = Field(description="The other version.")
+    version: str = Field(description="The other version, or the column that holds its probabilities.")
     rows: int = Field(description="The labelled rows that both versions can score.")
     metrics: dict[str, Estimate] = Field(description="Of the other version.")
     differences: dict[str, Estimate] = Field(description="The evaluated version minus the other one.")
@@ -45,6 +46,11 @@ class Comparison(FrozenModel):
 class Subgroup(FrozenModel):
     rows: int
     labelled: int
+    small: bool = Field(description=f"Whether it has under {MIN_SUBGROUP_ROWS} scored rows, too few to rely on.")
+    selection_rate: Estimate | None = Field(description="The share of scored rows that are predicted positive.")
+    impact_ratio: Estimate | None = Field(
+        description="Its share that is not predicted adverse, over that of the highest subgroup."
+    )
     calibration: Calibration | None
     metrics: dict[str, Estimate] | None
 
@@ -52,6 +58,9 @@ class Subgroup(FrozenModel):
 class Evaluation(FrozenModel):
     model: str
     version: str
+    positive: str | None = Field(description="The positive class. This and the next two need two classes.")
+    adverse: str | None = Field(description="The class that counts against a person.")
+    threshold: float | None
     rows: int
     failed: int
     labelled: int
@@ -68,6 +77,7 @@ class Evaluation(FrozenModel):
     by: str | None = Field(default=None, description="The column whose values define `subgroups`.")
     subgroups: dict[str, Subgroup] | None = None
     curves: Curves | None
+    gains: list[Decile] | None
     notes: list[Note]
 
 
@@ -81,6 +91,7 @@ class EvaluationSketch:
     expected: PredictionSketch  # of every scored row
     observed: PredictionSketch  # of the labelled rows
     paired: PairedSketch | None
+    weight_sums: Floats  # of the drift counts' sampling weights, and of their squares
 
     def __add__(self, other: EvaluationSketch) -> EvaluationSketch:
         return EvaluationSketch(
@@ -90,6 +101,7 @@ class EvaluationSketch:
             self.expected + other.expected,
             self.observed + other.observed,
             self.paired + other.paired if self.paired and other.paired else self.paired or other.paired,
+            self.weight_sums + other.weight_sums,
         )
 
     def add_failures(self, row_count: int) -> EvaluationSketch:
@@ -129,25 +141,30 @@ def summarize_batch(
         rows = is_labelled & ~np.isnan(other[0][:, 0])
         outputs = (probabilities[rows], predicted[rows]), (other[0][rows], other[1][rows])
         paired = PairedSketch.from_batch(labels[rows], *outputs, *select_rows(rows, groups, counts, weights))
+    # The rows are weighted as the histograms were. Those of formats 1 and 2 ignore sampling weights.
+    drift_weights = None if artifact.effective_rows is None else weights
+    totals = multiply_weights(counts, drift_weights)
+    weight_sums = np.zeros(2) if drift_weights is None else sum_weights(counts, drift_weights)
     probabilities, predicted, weights = select_rows(is_scored, probabilities, predicted, weights)
-    scored_counts, scored_groups = select_rows(is_scored, counts, groups)
+    scored_counts, scored_totals, scored_groups = select_rows(is_scored, counts, totals, groups)
     rounded = round_probabilities(probabilities)
     return EvaluationSketch(
         failed_count=len(is_scored) - len(predicted),
         feature_counts={
-            feature.name: count_bins(feature, artifact.histograms[feature.name], column, counts, groups)
+            feature.name: count_bins(feature, artifact.histograms[feature.name], column, totals, groups)
             for feature, column in zip(artifact.features, values.T, strict=True)
             if feature.name in artifact.histograms
         },
         probability_counts={
             name: count_bins(
-                PROBABILITY, histogram, rounded[:, artifact.classes.index(name)], scored_counts, scored_groups
+                PROBABILITY, histogram, rounded[:, artifact.classes.index(name)], scored_totals, scored_groups
             )
             for name, histogram in artifact.probability_histograms.items()
         },
         expected=PredictionSketch.from_probabilities(probabilities, predicted, scored_counts, weights),
         observed=observed,
         paired=paired,
+        weight_sums=weight_sums,
     )
 
 
@@ -167,13 +184,19 @@ def build_evaluation(
     if not artifact.histograms:
         notes.append("The model has no training histograms, so drift is not measured.")
     drift, probability_drift = _assess_all_drift(artifact, sketch)
+    row_count = sketch.expected.input_row_count + sketch.failed_count
     return Evaluation(
         model=artifact.name,
         version=version,
-        rows=sketch.expected.input_row_count + sketch.failed_count,
+        positive=artifact.positive,
+        adverse=artifact.adverse_class,
+        threshold=artifact.threshold,
+        rows=row_count,
         failed=sketch.failed_count,
         labelled=observed.input_row_count,
-        calibration=assess_calibration(observed, artifact.classes) if has_labels else None,
+        calibration=assess_calibration(observed, artifact.classes, sketch.failed_count / row_count)
+        if has_labels
+        else None,
         metrics=metrics or None,
         baseline=compute_baseline(observed.class_counts) if has_labels else None,
         training_metrics=artifact.metrics,
@@ -182,21 +205,25 @@ def build_evaluation(
         probability_drift=probability_drift,
         comparison=_build_comparison(sketch.paired, against) if sketch.paired and against else None,
         curves=compute_curves(observed) if has_labels else None,
+        gains=compute_gains(observed),
         notes=[Message(note) for note in notes],
     )
 
 
 def _assess_all_drift(artifact: ModelArtifact, sketch: EvaluationSketch) -> tuple[dict[str, Drift], Drift | None]:
-    row_count, test_count = artifact.reference_row_count, len(sketch.feature_counts) + len(sketch.probability_counts)
+    row_count = artifact.effective_rows or artifact.reference_row_count
+    test_count = len(sketch.feature_counts) + len(sketch.probability_counts)
     group_count = artifact.training.group_count if artifact.training else None
     assess = partial(assess_drift, test_count=test_count, training_group_count=group_count)
+    # Weighted counts are scaled to add up to the effective number of rows, (Σw)² / Σw².
+    scale = sketch.weight_sums[0] / sketch.weight_sums[1] if sketch.weight_sums.all() else 1.0
     by_feature = {
-        feature.name: assess(feature, artifact.histograms[feature.name], row_count, counts)
+        feature.name: assess(feature, artifact.histograms[feature.name], row_count, scale * counts)
         for feature in artifact.features
         if (counts := sketch.feature_counts.get(feature.name)) is not None
     }
     by_class = [
-        assess(PROBABILITY, artifact.probability_histograms[name], row_count, counts)
+        assess(PROBABILITY, artifact.probability_histograms[name], row_count, scale * counts)
         for name, counts in sketch.probability_counts.items()
     ]
     return by_feature, max(by_class, key=lambda drift: (drift.is_significant, drift.psi), default=None)

@@ -173,6 +173,19 @@ class PredictionSketch:
         return float(np.interp((1 - sensitivity) * positions[-1], positions, table.probabilities[rows].repeat(2)))
 
 
+def multiply_weights(counts: Floats | None, weights: Floats | None) -> Floats | None:
+    """Return frequency weight × sampling weight for each row, or None if there are neither."""
+    if counts is None or weights is None:
+        return weights if counts is None else counts
+    return counts * weights
+
+
+def sum_weights(counts: Floats | None, weights: Floats) -> Floats:
+    """Return Σw and Σw² of the sampling weights, where each row counts as often as `counts` says."""
+    powers: Floats = np.stack([weights, np.square(weights)])
+    return powers.sum(axis=1) if counts is None else powers @ counts
+
+
 def list_scored_classes(class_count: int) -> range:
     """The positive class, or each of more than two classes."""
     return range(1 if class_count == 2 else 0, class_count)

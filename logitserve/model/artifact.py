@@ -94,6 +94,7 @@ class ModelArtifact(FrozenModel):
     spellings: list[list[str]] = Field(description="Each way in which files write `classes`, in their order.")
     id_columns: list[str] = Field(default=[], description="The columns whose ids grouped the training rows.")
     threshold: float | None
+    adverse: str | None = Field(default=None, description="The class that counts against a person, if it was named.")
     features: list[Feature] = Field(min_length=1)
     example: dict[str, bool | int | float | str]
     encoding: Encoding
@@ -105,10 +106,18 @@ class ModelArtifact(FrozenModel):
     imported: ImportSummary | None = None
     histograms: dict[str, Histogram] = Field(default={}, description="By field.")
     probability_histograms: dict[str, Histogram] = Field(default={}, description="By class.")
+    effective_rows: float | None = Field(
+        default=None,
+        description="(Σw)² / Σw² of the histograms' rows. If null, they ignore sampling weights.",
+    )
 
     @property
     def positive(self) -> str | None:
         return self.classes[1] if len(self.classes) == 2 else None
+
+    @property
+    def adverse_class(self) -> str | None:
+        return self.adverse or self.positive
 
     @property
     def reference_row_count(self) -> int:

@@ -5,9 +5,7 @@ from functools import cache
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from logitserve.evaluation.metrics import METRIC_LABELS
-
-_PERCENT_METRICS = ("accuracy", "sensitivity", "specificity")
+from logitserve.evaluation.metrics import METRIC_LABELS, THRESHOLD_METRICS
 
 
 @cache
@@ -64,5 +62,5 @@ def format_tick_percent(share: float) -> str:
 
 
 def format_metric(value: float, name: str) -> str:
-    text = format_percent(value) if name in _PERCENT_METRICS else f"{value:.{4 if 0 < abs(value) < 0.02 else 3}f}"
+    text = format_percent(value) if name in THRESHOLD_METRICS else f"{value:.{4 if 0 < abs(value) < 0.02 else 3}f}"
     return text.replace("-", "−")

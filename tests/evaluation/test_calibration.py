@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 from logitserve.evaluation.calibration import assess_calibration
-from logitserve.evaluation.curves import compute_curves
+from logitserve.evaluation.curves import compute_curves, compute_gains
 from logitserve.evaluation.sketch import PredictionSketch
 from tests.evaluation.samples import make_output, simulate_predictions
 
@@ -50,6 +50,23 @@ def test_the_verdict(row_count, intercept, slope, verdict):
     assert assess(*simulate_logits(row_count, intercept, slope)).verdict == verdict
 
 
+def test_calibrated_needs_a_narrow_interval_for_the_slope():
+    results = [assess(*simulate_logits(count, seed=seed)) for count in (100, 400) for seed in range(30)]
+    intervals = np.array([each.slope_interval for each in results if each.verdict == "calibrated"])
+    assert len(intervals) > 20
+    assert intervals.min() > 0.66 and intervals.max() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("intercept", "slope", "faults", "words"),
+    [(-1, 1, ["intercept"], "too high"), (-0.35, 0.55, ["slope"], "too extreme"), (0.6, 2, ["slope"], "too close")],
+)
+def test_the_summary_names_the_fault(intercept, slope, faults, words):
+    actual = assess(*simulate_logits(3000, intercept, slope))
+    assert actual.faults == faults
+    assert words in actual.summary and ("expected" in actual.summary) == ("intercept" in faults)
+
+
 @pytest.mark.parametrize("row_count", [40, 300])
 def test_a_calibrated_model_is_seldom_called_miscalibrated(row_count):
     verdicts = [assess(*simulate_logits(row_count, seed=seed)).verdict for seed in range(200)]
@@ -73,6 +90,18 @@ def test_of_several_classes_the_worst_is_reported():
     labels[:1000] = 2
     actual = assess_calibration(PredictionSketch.from_batch(labels, probabilities, predicted), ["a", "b", "c"])
     assert (actual.class_, actual.verdict) == ("c", "miscalibrated")
+
+
+def test_gains_equal_those_of_the_sorted_rows():
+    labels, logits = simulate_logits(500)
+    gains = compute_gains(PredictionSketch.from_batch(labels, *make_output(logits)))
+    positives, probabilities = (each[np.argsort(-logits)].reshape(10, 50) for each in (labels, expit(logits)))
+    assert [each.observed for each in gains] == pytest.approx(positives.mean(axis=1))
+    assert [each.expected for each in gains] == pytest.approx(probabilities.mean(axis=1))
+    assert [each.threshold for each in gains] == pytest.approx(probabilities.min(axis=1))
+    assert [each.captured for each in gains] == pytest.approx(positives.sum(axis=1).cumsum() / labels.sum())
+    tied = compute_gains(PredictionSketch.from_batch(np.sort(labels), *make_output(np.zeros(500))))
+    assert [each.lift for each in tied] == pytest.approx([1] * 10)
 
 
 def test_the_net_benefit_follows_its_definition_and_no_bin_has_under_ten_rows():

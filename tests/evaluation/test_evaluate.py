@@ -1,14 +1,17 @@
 """`logitserve evaluate`, from a table to its JSON, its text and its report."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from fairlearn import metrics as fairlearn
 from scipy.special import expit
 from sklearn import metrics
+from statsmodels.stats.proportion import confint_proportions_2indep
 
 import logitserve
 from logitserve.store.versions import Store
@@ -97,7 +100,107 @@ def test_subgroups_equal_evaluations_of_their_rows(model):
     subgroups = model.evaluate(table, by="Colour")["subgroups"]
     assert set(subgroups) == {"Red", "Blue", MARKUP}
     expected = model.evaluate(table[table["colour"].isin(["Red", " RED"])])
-    assert subgroups["Red"] == {name: expected[name] for name in ("rows", "labelled", "calibration", "metrics")}
+    for name in ("rows", "labelled", "calibration", "metrics"):
+        assert subgroups["Red"][name] == expected[name]
+
+
+@pytest.mark.parametrize("adverse", ["yes", "no"])
+def test_selection_rates_and_impact_ratios_equal_fairlearns(model, run_evaluate, adverse):
+    table = make_table(seed=1).assign(group=lambda table: np.where(table["z"] > 0, "high", "low"))
+    table.loc[table.index[table["z"].abs() < 0.03], "group"], table.loc[:99, "y"] = "rare", None
+    options = ("--by", "group", "--threshold", 0.3, "--adverse", adverse.upper())
+    result, is_selected = json.loads(run_evaluate(table, *options, "--json").out), model.predict(table, threshold=0.3)
+    predicted, subgroups = is_selected["prediction"], result["subgroups"]
+    rate = partial(fairlearn.selection_rate, pos_label="yes")
+    rates = fairlearn.MetricFrame(
+        metrics={"rate": rate}, y_true=predicted, y_pred=predicted, sensitive_features=table["group"]
+    )
+    assert {name: each["selection_rate"]["value"] for name, each in subgroups.items()} == pytest.approx(
+        rates.by_group["rate"].to_dict()
+    )
+    is_spared = predicted != adverse
+    expected = fairlearn.demographic_parity_ratio(is_spared, is_spared, sensitive_features=table["group"])
+    lowest, *_, highest = sorted(subgroups, key=lambda name: subgroups[name]["impact_ratio"]["value"])
+    counts = is_spared.groupby(table["group"]).agg(["sum", "size"])
+    low, high = confint_proportions_2indep(*counts.loc[lowest], *counts.loc[highest], method="score", compare="ratio")
+    assert subgroups[lowest]["impact_ratio"]["value"] == pytest.approx(expected)
+    assert subgroups[lowest]["impact_ratio"] == pytest.approx({"value": expected, "low": low, "high": high}, rel=0.02)
+    assert [name for name, each in subgroups.items() if each["small"]] == ["rare"]
+    text = run_evaluate(table, *options).out
+    assert result["adverse"] == adverse and f'"{adverse}", the adverse class' in text and "rare (small)" in text
+
+
+def test_a_threshold_changes_the_decisions_and_hides_those_of_training(model):
+    table = make_table(seed=1)
+    result, predicted = model.evaluate(table, threshold=0.2), model.predict(table, threshold=0.2)["prediction"]
+    expected = metrics.precision_score(table["y"], predicted, pos_label="yes")
+    assert (result["threshold"], result["metrics"]["precision"]["value"]) == (0.2, pytest.approx(expected))
+    assert "auc" in result["training_metrics"] and "sensitivity" not in result["training_metrics"]
+    assert "precision" not in model.evaluate(table, threshold=1, report="r.html")["metrics"]
+
+
+def test_a_column_of_probabilities_compares_as_its_model_does(model, run_evaluate):
+    other, table = train(make_table(), drop="z"), make_table(seed=1)
+    other.save("store", promote=False)
+    table["old"] = other.predict(table)["probability_yes"]
+    actual, expected = (
+        json.loads(run_evaluate(table, *options, "--json").out)["comparison"]
+        for options in (("--against-column", "old"), ("--against", other.version))
+    )
+    assert (actual["version"], actual["verdict"]) == ("old", "better")
+    for name, difference in expected["differences"].items():
+        assert actual["differences"][name] == pytest.approx(difference)
+    table["old"] = table["old"].round(1).mask(table.index < 100)
+    rounded = model.evaluate(table, against_column="old")["comparison"]
+    loss = metrics.log_loss(table["y"][100:], table["old"][100:])
+    assert (rounded["rows"], rounded["metrics"]["log_loss"]["value"]) == (1400, pytest.approx(loss))
+    outcome = run_evaluate(table.assign(old=640), "--against-column", "old")
+    assert 'line 2: old is "640", but must be the probability of "yes"' in outcome.err
+
+
+def test_one_extreme_row_is_named_and_does_not_decide_the_slope(model, run_evaluate):
+    table = make_table(3357, seed=1)
+    expected = model.evaluate(table)
+    table.loc[40, ["x", "y"]] = 9999, "no"
+    actual = json.loads(run_evaluate(table, "--json").out)
+    assert actual["calibration"]["slope"] == pytest.approx(expected["calibration"]["slope"], abs=0.03)
+    assert (expected["notes"], actual["calibration"]["verdict"]) == ([], "calibrated")
+    assert "line 42 is an extreme row" in actual["notes"][0]
+
+
+def test_many_rejected_rows_lead_the_result_and_allow_no_good_verdict(run_evaluate):
+    table = make_table(3000, seed=1)
+    table.loc[:1599, "colour"] = "Green"
+    title, _, verdict, *_ = run_evaluate(table).out.splitlines()
+    assert title.endswith("3,000 rows, of which 1,600 could not be scored")
+    assert verdict == "Calibration: too few rows"
+
+
+def test_check_fails_on_a_bad_verdict_or_on_none(run_evaluate):
+    table = make_table(seed=1)
+    assert run_evaluate(table, "--check").status == 0
+    for rows, expected in [
+        (make_table(seed=1, intercept=-2.4), "miscalibrated"),
+        (table[:30], "too few rows"),
+        (table.drop(columns="y"), "no row has a label"),
+        (table.assign(colour="Red"), "drift in colour"),
+    ]:
+        outcome = run_evaluate(rows, "--check")
+        assert (outcome.status, run_evaluate(rows).status) == (1, 0)
+        assert expected in outcome.err
+
+
+def test_a_weighted_sample_has_not_drifted_from_its_population():
+    def draw_sample(seed):
+        table = make_table(12_000, seed).assign(w=lambda table: np.where(table["x"] < 0.8, 8.0, 1.0))
+        return table[np.random.default_rng(seed + 10).random(len(table)) < 1 / table["w"]]
+
+    model = train(draw_sample(0), weight="w")
+    for table in (make_table(seed=1), draw_sample(2)):
+        result = model.evaluate(table)
+        assert (result["drift"]["x"]["verdict"], result["probability_drift"]["verdict"]) == ("stable", "stable")
+    assert model.evaluate(draw_sample(2).drop(columns="w"))["drift"]["x"]["verdict"] == "major"
+    assert model.evaluate(make_table(40, seed=3).assign(w=1e6))["drift"]["x"]["verdict"] in ("stable", "too few rows")
 
 
 def test_a_comparison_is_paired_whatever_the_other_versions_fields_and_class_order(model, run_evaluate):
@@ -127,6 +230,9 @@ def test_a_frequency_table_counts_as_its_rows():
     expanded = model.evaluate(table.loc[table.index.repeat(table["frequency"])].drop(columns="frequency"))
     for section, name in [("metrics", "auc"), ("estimated_metrics", "brier"), ("drift", "x")]:
         assert counted[section][name] == pytest.approx(expanded[section][name])
+    for use_table in (model.evaluate, partial(train, count="frequency")):
+        with pytest.raises(logitserve.InputError, match=r'frequency is "0\.5", but must be a whole number'):
+            use_table(table.assign(frequency=0.5))
 
 
 def test_labels_match_in_any_known_spelling():

@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from scipy.stats import ks_2samp
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
@@ -34,7 +35,10 @@ def compute_expected_metrics(labels, probabilities, predicted, weights=None):
     return expected | {
         "sensitivity": metrics.recall_score(labels, predicted, sample_weight=weights),
         "specificity": metrics.recall_score(labels, predicted, pos_label=0, sample_weight=weights),
+        "precision": metrics.precision_score(labels, predicted, sample_weight=weights, zero_division=0),
         "auc": metrics.roc_auc_score(labels, probabilities[:, 1], sample_weight=weights),
+        "average_precision": metrics.average_precision_score(labels, probabilities[:, 1], sample_weight=weights),
+        "ks": np.abs(np.subtract(*metrics.roc_curve(labels, probabilities[:, 1], sample_weight=weights)[:2])).max(),
         "brier": metrics.brier_score_loss(labels, probabilities[:, 1], sample_weight=weights),
     }
 
@@ -46,7 +50,23 @@ def test_weighted_metrics_equal_scikit_learns(class_count, row_count, tolerance)
     weights = np.random.default_rng(1).uniform(0.5, 3, row_count)
     actual = estimate_metrics([sketch_in_batches(5, labels, probabilities, predicted, None, None, weights)])
     expected = compute_expected_metrics(labels, probabilities, predicted, weights)
+    for name in {"average_precision", "ks"} & expected.keys():  # Binning moves these by more.
+        assert actual.pop(name).value == pytest.approx(expected.pop(name), abs=30 * tolerance)
     assert {name: each.value for name, each in actual.items()} == pytest.approx(expected, abs=tolerance)
+
+
+def test_ks_equals_scipys():
+    labels, probabilities, predicted = simulate_predictions(300)
+    expected = ks_2samp(probabilities[labels == 0, 1], probabilities[labels == 1, 1]).statistic
+    assert estimate(labels, probabilities, predicted)["ks"].value == pytest.approx(expected)
+
+
+def test_the_intervals_of_precision_and_ranking_metrics_cover_the_population_values():
+    labels, probabilities, predicted = simulate_predictions(200_000)
+    expected, rng = compute_expected_metrics(labels, probabilities, predicted), np.random.default_rng(0)
+    results = [estimate(labels[r], probabilities[r], predicted[r]) for r in rng.integers(200_000, size=(300, 1000))]
+    for name in ("precision", "average_precision", "ks"):
+        assert 0.9 < np.mean([each[name].low < expected[name] < each[name].high for each in results]) < 0.985
 
 
 def test_the_interval_of_a_share_is_wilsons_and_copies_do_not_narrow_it():
@@ -106,6 +126,7 @@ def test_a_metric_that_needs_an_absent_class_is_omitted():
     assert list(estimate(np.zeros(3, int), probabilities, predicted)) == [
         "accuracy",
         "specificity",
+        "precision",
         "log_loss",
         "brier",
     ]
@@ -115,7 +136,7 @@ def test_a_metric_that_needs_an_absent_class_is_omitted():
 def test_the_baseline_predicts_the_class_frequencies():
     labels = np.repeat([0, 1], [30, 10])
     expected = compute_expected_metrics(labels, np.tile([0.75, 0.25], (40, 1)), np.zeros(40, int))
-    assert compute_baseline(np.array([30, 10])) == pytest.approx(expected)
+    assert compute_baseline(np.array([30, 10])) == pytest.approx(expected | {"precision": 0.25})
 
 
 @pytest.mark.parametrize("sensitivity", [0.5, 0.98, 1])

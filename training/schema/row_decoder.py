@@ -1,24 +1,22 @@
 """From a record batch to a `Batch` of values, labels, groups and weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from logitserve.exceptions import InputError
-from logitserve.model.features import Booleans, Category, Feature, Floats, Integers
-from logitserve.model.names import truncate_text
+from logitserve.model.features import Category, Feature, Floats, Integers
 from logitserve.tables.decoder import Decoder, format_text
 from logitserve.tables.ids import hash_ids
 from logitserve.tables.labels import decode_labels
 from logitserve.tables.table import RecordBatch
+from logitserve.tables.weights import check_cells, decode_weights
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.grouping import Components
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.schema.roles import Roles
 from logitserve.training.schema.times import TimeFormat
-
-_MAX_WEIGHT = 1e12
 
 
 @dataclass(frozen=True)
@@ -80,25 +78,15 @@ class RowDecoder:
     def _decode_weights(self, records: RecordBatch, index: int | None) -> Floats | None:
         if index is None:
             return None
-        weights = replace(self.decoder, missing=()).decode_numbers(records.get_column(index)).values
-        is_count = index == self.roles.count
-        is_valid = (weights >= 0) & (weights <= _MAX_WEIGHT) & ((weights == np.rint(weights)) | (not is_count))
-        self._check_cells(records, index, is_valid, f"a {'whole ' if is_count else ''}number from 0 to {_MAX_WEIGHT:g}")
-        return weights
+        return decode_weights(records, index, self.names[index], self.decoder, is_count=index == self.roles.count)
 
     def _decode_times(self, records: RecordBatch) -> Floats | None:
         if self.roles.time is None or self.time_format is None:
             return None
         times = self.time_format.decode(records.get_column(self.roles.time), self.decoder)
-        self._check_cells(records, self.roles.time, np.isfinite(times), "a date such as 2024-01-31, or a number")
+        expectation = "a date such as 2024-01-31, or a number"
+        check_cells(records, self.roles.time, self.names[self.roles.time], np.isfinite(times), expectation)
         return times
-
-    def _check_cells(self, records: RecordBatch, index: int, is_valid: Booleans, expectation: str) -> None:
-        if not is_valid.all():
-            row = int(is_valid.argmin())
-            text = truncate_text(format_text(records.get_column(index))[row].strip())
-            value = f'"{text}"' if text else "empty"
-            raise InputError(f"{records.locate(row)}: {self.names[index]} is {value}, but must be {expectation}.")
 
 
 def check_records(records: RecordBatch) -> None:

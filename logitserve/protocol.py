@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from logitserve import exceptions
 from logitserve.messages import Message, Option
-from logitserve.model.artifact import Estimate, Histogram, ImportSummary, TrainingSummary
+from logitserve.model.artifact import Estimate, Histogram, ImportSummary, Provenance, TrainingSummary
 from logitserve.model.coefficients import Coefficient
 from logitserve.model.effects import Effect
 from logitserve.model.features import Feature
@@ -103,17 +103,17 @@ class RowError(Response):
     error: list[ProblemDetail]
 
 
-class Provenance(Response):
+class ModelReference(Response):
     model: str
     version: str
     threshold: float | None = Field(description="Null with more than two classes.")
 
 
-class Prediction(Provenance, RowPrediction):
+class Prediction(ModelReference, RowPrediction):
     """The prediction for one row."""
 
 
-class BatchPrediction(Provenance):
+class BatchPrediction(ModelReference):
     """One result for each row, in order."""
 
     failed: int = Field(description="The number of results that are errors.")
@@ -177,6 +177,7 @@ class ModelDetails(ModelSummary):
     baseline: dict[str, float] = Field(description="The metrics of a model with no features.")
     training: TrainingSummary | None
     imported: ImportSummary | None
+    provenance: Provenance
 
 
 class OutcomeReceipt(Response):

@@ -120,9 +120,11 @@ def _summarize_training(
     uncertainty: Uncertainty,
     linear_result: _ValidatedFit | None,
 ) -> TrainingSummary:
+    weighted_counts = result.held_out.sketches[0].class_counts
     return TrainingSummary(
         rows=dataset.row_count,
         class_counts=dict(zip(dataset.classes, dataset.class_counts.tolist(), strict=True)),
+        class_shares=(weighted_counts / weighted_counts.sum()).tolist(),
         terms="linear" if config.is_linear else "auto",
         trainer=config.solver,
         l2=config.penalty,
@@ -166,6 +168,7 @@ def _build_artifact(
         name=name,
         description=dataset.description,
         trained_at=datetime.now(UTC),
+        provenance=dataset.provenance,
         target=dataset.target,
         classes=dataset.classes,
         spellings=dataset.spellings,

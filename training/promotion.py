@@ -1,16 +1,24 @@
-"""Whether a retrained model would serve worse than the served version."""
+"""Whether a retrained model would serve worse than the served version, or was trained on a broken table."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from logitserve.evaluation.comparison import PairedSketch, compare_metrics
 from logitserve.evaluation.metrics import estimate_metrics
 from logitserve.messages import Message, Option
-from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Category, Floats, Integers
+from logitserve.model.artifact import Estimate, Histogram, ModelArtifact
+from logitserve.model.features import Category, Floats, Integers, Number
 from logitserve.model.predictor import Z_95, Predictions, Predictor
 from logitserve.model.validation import Validator
+from logitserve.training import exam, tumor
 from logitserve.training.options import TrainingConfig
 from logitserve.training.pipeline import TrainingResult
+
+_MAX_SCALE_RATIO = 7  # A tenfold change of unit stays above this despite sampling noise and drift.
+_MAX_ODDS_RATIO = 5
+_MAX_ROW_RATIO = 10
+_CHANCE_AUC = Estimate(value=0.5, low=0.5, high=0.5)
 
 
 def find_regressions(result: TrainingResult, config: TrainingConfig, served: ModelArtifact) -> list[Message]:
@@ -18,13 +26,17 @@ def find_regressions(result: TrainingResult, config: TrainingConfig, served: Mod
     new = result.artifact
     if served.classes != new.classes:  # a breaking change, which leaves nothing to compare
         return []
-    is_rule_given = config.threshold is not None or config.sensitivity is not None
-    regressions = [
-        None if is_rule_given else _compare_threshold_rules(served, new),
-        _compare_auc(served, new),
-        _compare_log_loss(served, result),
-    ]
-    return [regression for regression in regressions if regression is not None]
+    regressions = [*_compare_auc(served, new), *_compare_on_new_rows(served, result), *_compare_scales(served, new)]
+    if config.threshold is None and config.sensitivity is None:
+        regressions += _compare_threshold_rules(served, new)
+    if not _is_fitted_on_bundled_table(served):  # The user's own table is from another population.
+        regressions += [*_compare_row_counts(served, new), *_compare_class_odds(served, new)]
+    return regressions
+
+
+def _is_fitted_on_bundled_table(model: ModelArtifact) -> bool:
+    """Only such a model's description continues after that of its recipe."""
+    return any(model.description.startswith(f"{module.RECIPE.description} ") for module in (exam, tumor))
 
 
 def _get_threshold_rule(model: ModelArtifact) -> Option:
@@ -33,33 +45,68 @@ def _get_threshold_rule(model: ModelArtifact) -> Option:
     return Option("threshold", model.threshold)
 
 
-def _compare_threshold_rules(served: ModelArtifact, new: ModelArtifact) -> Message | None:
+def _compare_threshold_rules(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:
     before, after = _get_threshold_rule(served), _get_threshold_rule(new)
-    if before == after:
-        return None
-    return Message(t"the served version has {before} and this one has {after} (pass the one that you intend)")
+    if before != after:
+        yield Message(t"the served version has {before} and this one has {after} (pass the one that you intend)")
 
 
-def _compare_auc(served: ModelArtifact, new: ModelArtifact) -> Message | None:
+def _compare_auc(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:
     before, after = served.metrics.get("auc"), new.metrics.get("auc")
-    if before is None or after is None or after.high >= before.low:
-        return None
-    return Message(
-        f"its held-out AUC is {after.value:.3f} ({after.low:.3f} to {after.high:.3f}), "
-        f"against the served version's {before.value:.3f} ({before.low:.3f} to {before.high:.3f})"
-    )
+    if before is not None and after is not None and after.high < before.low:
+        yield Message(
+            f"its held-out AUC is {after.value:.3f} ({after.low:.3f} to {after.high:.3f}), "
+            f"against the served version's {before.value:.3f} ({before.low:.3f} to {before.high:.3f})"
+        )
 
 
-def _compare_log_loss(served: ModelArtifact, result: TrainingResult) -> Message | None:
+def _compare_scales(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:
+    for feature in new.features:
+        if isinstance(feature, Number):
+            before, after = (_measure_scale(model.histograms.get(feature.name)) for model in (served, new))
+            if before and after and max(before / after, after / before) >= _MAX_SCALE_RATIO:
+                yield Message(f"a typical {feature.name} is {after:,.6g}, against {before:,.6g} (did its unit change?)")
+
+
+def _measure_scale(histogram: Histogram | None) -> float | None:
+    """The median magnitude of the quantiles that are not 0, which neither outliers nor a mass at 0 move."""
+    magnitudes = np.abs(histogram.edges if histogram else [])
+    magnitudes = magnitudes[magnitudes > np.finfo(float).tiny]
+    return float(np.median(magnitudes)) if magnitudes.size else None
+
+
+def _compare_row_counts(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:
+    if served.training and new.training and new.training.rows * _MAX_ROW_RATIO < served.training.rows:
+        yield Message(f"it has {new.training.rows:,} rows, against the served version's {served.training.rows:,}")
+
+
+def _compare_class_odds(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:
+    """Of the class whose odds changed most, among those with enough rows to rule out chance."""
+    if served.training is None or new.training is None:
+        return
+    summaries = served.training, new.training
+    counts = np.array([[summary.class_counts[name] for name in new.classes] for summary in summaries])
+    shares = np.array([each.class_shares or row / row.sum() for each, row in zip(summaries, counts, strict=True)])
+    shares = shares.clip(1e-12, 1 - 1e-12)
+    changes = np.abs(np.diff(np.log(shares / (1 - shares)), axis=0)[0])
+    standard_errors = np.sqrt((1 / counts + 1 / (counts.sum(axis=1, keepdims=True) - counts)).sum(axis=0))
+    changes[changes < 3 * standard_errors] = 0
+    index = 1 if new.positive else int(changes.argmax())
+    if changes[index] >= np.log(_MAX_ODDS_RATIO):
+        before, after = shares[:, index]
+        yield Message(f"{new.classes[index]} is {after:.1%} of its rows, against the served version's {before:.1%}")
+
+
+def _compare_on_new_rows(served: ModelArtifact, result: TrainingResult) -> Iterator[Message]:
     """Both versions on the same rows: those of the new table that were held out and that `served` accepts."""
     new = result.artifact
     if [(f.name, f.type) for f in served.features] != [(f.name, f.type) for f in new.features]:
-        return None
+        return
     probabilities = result.held_out.probabilities[0]
     values, invalid = Validator(served.features).validate(_convert_levels(result.sample.values, new, served))
     rows = ~invalid.any(axis=1) & np.isfinite(probabilities).all(axis=1)
     if not rows.any():
-        return None
+        return
     sample, predictions = result.sample.take(rows), Predictor(served).predict(values[rows])
     paired = PairedSketch.from_batch(
         sample.labels,
@@ -69,10 +116,19 @@ def _compare_log_loss(served: ModelArtifact, result: TrainingResult) -> Message 
         sample.counts,
         sample.weights,
     )
-    if compare_metrics(paired)["log_loss"].low <= _estimate_optimism(predictions, sample.labels):
-        return None
-    after, before = (estimate_metrics([sketch])["log_loss"].value for sketch in (paired.first, paired.second))
-    return Message(f"its held-out log-loss is {after:.3f}, against the served version's {before:.3f} on the same rows")
+    new_metrics, served_metrics = (estimate_metrics([sketch]) for sketch in (paired.first, paired.second))
+    if compare_metrics(paired)["log_loss"].low > _estimate_optimism(predictions, sample.labels):
+        after, before = new_metrics["log_loss"].value, served_metrics["log_loss"].value
+        yield Message(
+            f"its held-out log-loss is {after:.3f}, against the served version's {before:.3f} on the same rows"
+        )
+    # The served version has lost over half of its advantage over chance, which a drift of the inputs rarely causes.
+    expected, found = served.metrics.get("auc", _CHANCE_AUC), served_metrics.get("auc")
+    if found and found.high < expected.low and found.value < (expected.value + 0.5) / 2:
+        yield Message(
+            f"the served version's AUC on this table is {found.value:.2f}, where {expected.value:.2f} is expected "
+            "(are the labels or two columns swapped?)"
+        )
 
 
 def _convert_levels(values: Floats, source: ModelArtifact, target: ModelArtifact) -> Floats:

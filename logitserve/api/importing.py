@@ -9,6 +9,7 @@ from logitserve.keywords import CoefficientKeywords, ImportKeywords, ReadKeyword
 from logitserve.messages import Notifier
 from logitserve.model.artifact import ModelArtifact
 from logitserve.options import parse_options
+from logitserve.store.provenance import create_provenance
 from logitserve.store.publishing import check_name, compute_version
 from logitserve.store.versions import Directory, Store
 from logitserve.tables.options import ReadOptions
@@ -38,7 +39,7 @@ def import_sklearn(
 
     check_name(name)
     importing, reading = parse_options(options, ImportOptions, ReadOptions)
-    return _wrap_imported(import_pipeline(name, pipeline, data, importing, reading, notify), models_directory)
+    return _wrap_imported(import_pipeline(name, pipeline, data, importing, reading, notify), data, models_directory)
 
 
 @document_options(ImportOptions, CoefficientOptions, ReadOptions)
@@ -56,12 +57,13 @@ def import_coefficients(
     check_name(name)
     importing, classes, reading = parse_options(options, ImportOptions, CoefficientOptions, ReadOptions)
     artifact = import_coefficients(name, coefficients, importing, classes, reading, notify)
-    return _wrap_imported(artifact, models_directory)
+    return _wrap_imported(artifact, coefficients, models_directory)
 
 
-def _wrap_imported(artifact: ModelArtifact, models_directory: Directory) -> Model:
+def _wrap_imported(artifact: ModelArtifact, source: TableSource | None, models_directory: Directory) -> Model:
     from logitserve.interop.estimator import dump_estimator
     from logitserve.reports.card.page import render_card
 
+    artifact = artifact.model_copy(update={"provenance": create_provenance(source)})
     files = {"report.html": render_card(artifact).encode(), "estimator.joblib": dump_estimator(artifact)}
     return Model(artifact, compute_version(artifact), files, Store.from_directory(models_directory))

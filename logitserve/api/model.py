@@ -92,6 +92,10 @@ class Model:
         return {name: estimate.model_dump() for name, estimate in self.artifact.metrics.items()}
 
     @property
+    def provenance(self) -> dict[str, str | None]:
+        return self.artifact.provenance.model_dump()
+
+    @property
     def coefficients(self) -> list[dict[str, Any]]:
         return [coefficient.model_dump() for coefficient in compute_coefficients(self.artifact)]
 
@@ -193,22 +197,29 @@ class Model:
 
         return export_sql(self.artifact, self.version, *parse_options(options, ExportOptions))
 
-    def save(self, models_directory: Directory = None, *, promote: bool = True) -> str:
+    def save(self, models_directory: Directory = None, *, promote: bool = True, note: str | None = None) -> str:
         """Store this version, by default in the store that it came from, and return it.
 
-        If it cannot safely replace the served version, it is not promoted, and a warning says why.
+        If it cannot safely replace the served version, it is not promoted, and a warning says why. `note` is kept
+        with the promotion. If the store has a version that differs only in its time and provenance, this model
+        becomes that version.
         """
-        publication = self.publish(models_directory, promote=promote)
+        publication = self.publish(models_directory, promote=promote, note=note)
         if publication.blockers:
             emit_warning(publication.describe_blockers())
         return publication.version
 
-    def publish(self, models_directory: Directory = None, *, promote: bool = True) -> Publication:
+    def publish(
+        self, models_directory: Directory = None, *, promote: bool = True, note: str | None = None
+    ) -> Publication:
         """As `save`, with the outcome as data."""
         store = self._store if models_directory is None else Store.from_directory(models_directory)
-        return publish_version(
-            store, self.artifact, self._files, promote=promote, find_regressions=self._find_regressions
+        publication = publish_version(
+            store, self.artifact, self._files, promote=promote, note=note, find_regressions=self._find_regressions
         )
+        stored = publication.stored
+        self.artifact, self.version, self._files = stored.model, stored.version, stored.read_files()
+        return publication
 
 
 def load_model(name: str, version: str | None = None, models_directory: Directory = None) -> Model:

@@ -6,7 +6,8 @@ from typing import Any
 
 import logitserve
 from logitserve.cli.arguments import Commands, add_command, add_model_arguments
-from logitserve.cli.output import print_note, publish_model
+from logitserve.cli.output import print_note
+from logitserve.cli.publishing import add_publishing_arguments, publish_model
 from logitserve.interop.options import CoefficientOptions, ExportOptions, ImportOptions
 from logitserve.tables.options import ReadOptions
 
@@ -24,20 +25,27 @@ def add_commands(commands: Commands) -> None:
     add_source("--sklearn", metavar="FILE", help=_PIPELINE_HELP)
     add_source("--coefficients", metavar="FILE", help="a table with the columns term and estimate")
     add("--data", metavar="FILE", default=argparse.SUPPRESS, help="with --sklearn: rows that the pipeline takes")
-    add("--no-promote", action="store_true", help="store the new version without serving it")
+    add_publishing_arguments(add)
 
     add_model_arguments(add_command(commands, run_export, "Print a model as one SQL query.", ExportOptions))
 
 
 def run_import(
-    name: str, sklearn: str | None, coefficients: str | None, models: str | None, no_promote: bool, **options: Any
-) -> None:
+    name: str,
+    sklearn: str | None,
+    coefficients: str | None,
+    models: str | None,
+    no_promote: bool,
+    note: str | None,
+    json: bool,
+    **options: Any,
+) -> int:
     options |= {"name": name, "models_directory": models, "notify": print_note}
     if coefficients is None:
         model = logitserve.import_sklearn(sklearn, **options)
     else:
         model = logitserve.import_coefficients(coefficients, **options)
-    publish_model(model, models, promote=not no_promote)
+    return publish_model(model, models, no_promote, note, json)
 
 
 def run_export(name: str, version: str | None, models: str | None, **options: Any) -> None:

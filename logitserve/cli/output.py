@@ -1,22 +1,10 @@
 """What the commands print."""
 
-import shlex
 import sys
 
 from pydantic import BaseModel
 
-import logitserve
 from logitserve.messages import Message, MessageLike, format_flags
-
-
-def publish_model(model: logitserve.Model, models: str | None, *, promote: bool) -> None:
-    publication = model.publish(models, promote=promote)
-    print_output(f"\nStored {model.name} {model.version}. Its card is {publication.directory / 'report.html'}")
-    if publication.blockers:
-        print_note(publication.describe_blockers())
-    if not publication.promoted:
-        command = ["logitserve", "promote", model.name, model.version, *(["--models", models] if models else [])]
-        print_note(f"To serve it: {shlex.join(command)}")
 
 
 def format_json(result: BaseModel) -> str:

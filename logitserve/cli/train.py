@@ -4,7 +4,8 @@ from typing import Any
 
 import logitserve
 from logitserve.cli.arguments import FILE_HELP, Commands, add_command
-from logitserve.cli.output import print_note, print_output, publish_model
+from logitserve.cli.output import print_note, print_output
+from logitserve.cli.publishing import add_publishing_arguments, publish_model
 from logitserve.tables.options import SourceOptions
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.options import ColumnOptions
@@ -15,14 +16,17 @@ def add_commands(commands: Commands) -> None:
     add = add_command(commands, run_train, purpose, ColumnOptions, TrainingConfig, SourceOptions)
     add("name", metavar="NAME", help="exam, tumor, or a name of your own")
     add("--data", metavar="FILE", help=FILE_HELP)
-    add("--no-promote", action="store_true", help="store the new version without serving it")
+    add_publishing_arguments(add)
 
 
-def run_train(name: str, data: str | None, models: str | None, no_promote: bool, **options: Any) -> None:
+def run_train(
+    name: str, data: str | None, models: str | None, no_promote: bool, note: str | None, json: bool, **options: Any
+) -> int:
     from logitserve.training.training_summary import describe_results
 
+    print_summary = print_note if json else print_output
     model = logitserve.train(
-        data, name=name, models_directory=models, notify=print_note, on_read=print_output, **options
+        data, name=name, models_directory=models, notify=print_note, on_read=print_summary, **options
     )
-    print_output(describe_results(model.artifact))
-    publish_model(model, models, promote=not no_promote)
+    print_summary(describe_results(model.artifact))
+    return publish_model(model, models, no_promote, note, json)

@@ -57,6 +57,7 @@ class TrainingSummary(FrozenModel):
 
     rows: int
     class_counts: dict[str, int]
+    class_shares: list[float] = Field(default=[], description="Weighted, as the held-out metrics are.")
     terms: Literal["linear", "auto"] = "linear"
     trainer: Literal["newton", "gd", "sklearn"]
     l2: float | None = Field(description="Null where the penalties were learnt.")
@@ -84,11 +85,20 @@ class ImportSummary(FrozenModel):
     description: str = ""
 
 
+class Provenance(FrozenModel):
+    """Where a version came from. Everything is null in a version of format 1 or 2."""
+
+    data_sha256: str | None = Field(default=None, description="Of the table, if it was one file.")
+    logitserve_version: str | None = None
+    parent: str | None = Field(default=None, description="The version that this one recalibrates.")
+
+
 class ModelArtifact(FrozenModel):
     format_version: int = FORMAT_VERSION
     name: str
     description: str
     trained_at: datetime
+    provenance: Provenance = Field(default_factory=Provenance)
     target: str
     classes: list[str] = Field(min_length=2, description="Of two, the second is the positive one.")
     spellings: list[list[str]] = Field(description="Each way in which files write `classes`, in their order.")

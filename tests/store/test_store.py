@@ -1,3 +1,5 @@
+import hashlib
+import json
 import multiprocessing
 import os
 import resource
@@ -5,10 +7,12 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from importlib.metadata import version as get_version
 from pathlib import Path
 
 import pytest
 
+import logitserve
 from logitserve.exceptions import CorruptModelError, StorageError
 from logitserve.model.artifact import Estimate
 from logitserve.store.compatibility import find_breaking_changes
@@ -20,7 +24,7 @@ FILES = {"report.html": b"card" * 1000}
 
 
 def copy_as_new_version(model):
-    return model.model_copy(update={"trained_at": datetime.now(UTC)})
+    return model.model_copy(update={"description": "Another version.", "trained_at": datetime.now(UTC)})
 
 
 @pytest.mark.parametrize(
@@ -158,10 +162,10 @@ def test_a_breaking_version_waits_for_the_command_that_the_message_gives(tmp_pat
     store, options = Store.from_directory(tmp_path / "s"), ["--data", CHURN, "--target", "Churned"]
     first = train(tmp_path / "s", "churn", *options).version
     outcome = run_cli("train", "churn", *options, "--drop", "Plan", "--models", tmp_path / "s")
-    assert outcome.status == 0 and "removes fields: plan" in outcome.err and store.get_current_version("churn") == first
+    assert outcome.status == 1 and "removes fields: plan" in outcome.err and store.get_current_version("churn") == first
 
     assert run_cli(*outcome.err.split("To serve it: logitserve ")[1].split()).status == 0
-    newest, oldest = run_cli("models", "churn", "--models", tmp_path / "s").out.splitlines()[2:]
+    newest, oldest = run_cli("models", "churn", "--models", tmp_path / "s").out.splitlines()[2:4]
     assert store.get_current_version("churn") in newest and newest.endswith("served") and first in oldest
 
 
@@ -178,3 +182,44 @@ def test_own_models_come_before_the_bundled_ones_and_can_roll_back_to_them():
 def test_promoting_what_is_not_stored_is_rejected(directory, version):
     outcome = run_cli("promote", "exam", version, "--models", directory)
     assert outcome.status == 2 and "has no version" in outcome.err
+
+
+def test_a_script_finds_the_hash_of_the_data_and_the_note_of_each_promotion():
+    options = ["--data", CHURN, "--target", "Churned", "--terms", "linear", "--json"]
+    first = json.loads(run_cli("train", "churn", *options, "--note", "first fit").out)
+    second = json.loads(run_cli("train", "churn", *options, "--l2", 1).out)
+    assert run_cli("promote", "churn", first["version"], "--note", "roll\nback").status == 0
+
+    [entry] = json.loads(run_cli("models", "churn", "--json").out)["models"]
+    assert entry["served"] == first["version"]
+    assert [(each["previous"], each["version"], each["note"]) for each in entry["history"]] == [
+        (None, first["version"], "first fit"),
+        (first["version"], second["version"], None),
+        (second["version"], first["version"], "roll\nback"),
+    ]
+    digest = hashlib.sha256(CHURN.read_bytes()).hexdigest()
+    expected = {"data_sha256": digest, "logitserve_version": get_version("logitserve"), "parent": None}
+    assert first["provenance"] == entry["versions"][0]["provenance"] == expected
+    assert "roll back" in run_cli("models", "churn").out
+
+
+def test_a_retrain_that_equals_a_stored_version_stores_no_second_copy():
+    first = logitserve.train(CHURN, target="Churned", terms="linear").save()
+    Path("copy.csv").write_bytes(CHURN.read_bytes() + b"\n")
+    model = logitserve.train("copy.csv", target="Churned", terms="linear")
+    assert model.save() == model.version == first and first in model.card
+    assert len(Store.from_directory(None).list_version_directories("model")) == 1
+
+
+def test_a_corrupt_history_does_not_prevent_a_rollback(directory):
+    (directory / "exam/history.jsonl").write_text('{"time": "20')
+    assert run_cli("promote", "exam", "5beef6298b06", "--models", directory).status == 0
+    [entry] = json.loads(run_cli("models", "exam", "--models", directory, "--json").out)["models"]
+    assert [each["version"] for each in entry["history"]] == ["5beef6298b06"]
+
+
+def test_the_service_gives_the_provenance(client):
+    assert (
+        client.get("/models/churn").json()["provenance"]["data_sha256"]
+        == hashlib.sha256(CHURN.read_bytes()).hexdigest()
+    )

@@ -1,6 +1,7 @@
 """The command line, in this process for speed or as a process of its own."""
 
 import io
+import json
 import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -29,14 +30,14 @@ def run_cli(*arguments):
 
 
 def train(directory, name, *options, data=None):
-    """Train into `directory`, on a DataFrame if one is given, and return the newest version."""
+    """Train into `directory`, on a DataFrame if one is given, and return that version, even if it is held back."""
     if data is not None:
         path = directory.with_suffix(".csv")
         data.to_csv(path, index=False)
         options = ("--data", path, *options)
-    outcome = run_cli("train", name, "--models", directory, *options)
-    assert outcome.status == 0, outcome.err
-    return Store.from_directory(directory).load_versions(name)[0]
+    outcome = run_cli("train", name, "--models", directory, "--json", *options)
+    assert outcome.status in (0, 1), outcome.err
+    return Store.from_directory(directory).load(name, json.loads(outcome.out)["version"])
 
 
 def build_environment(**settings):

@@ -1,5 +1,6 @@
-"""A retrain is stored, but not promoted, where it is clearly worse or would drop a threshold rule."""
+"""A retrain is stored, but not promoted, where it is clearly worse, drops a setting or had a broken table."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 from logitserve.store.versions import Store
-from tests.support.commands import run_cli, train
+from tests.support.commands import CHURN, run_cli, train
 from tests.support.samples import make_binary_table
 
 STORE = Path("store")
@@ -16,11 +17,11 @@ STORE = Path("store")
 def retrain(table, *options):
     """Whether the new version is served, and what was printed to standard error."""
     table.to_csv("new.csv", index=False)
-    outcome = run_cli("train", "m", "--data", "new.csv", "--target", "y", "--models", STORE, *options)
-    assert outcome.status == 0, outcome.err
-    store = Store.from_directory(STORE)
-    versions = store.load_versions("m")
-    return store.get_current_version("m") == versions[0].version, outcome.err
+    outcome = run_cli("train", "m", "--data", "new.csv", "--target", "y", "--models", STORE, "--json", *options)
+    report = json.loads(outcome.out)
+    is_served = Store.from_directory(STORE).get_current_version("m") == report["version"]
+    assert report["promoted"] == is_served == (not report["held_back"]) and outcome.status == (0 if is_served else 1)
+    return is_served, " ".join([*report["held_back"], *outcome.err.splitlines()[-1:]])
 
 
 def make_wide_table(row_count, seed):
@@ -68,3 +69,57 @@ def test_a_threshold_rule_is_dropped_only_on_request(rule):
     is_promoted, message = retrain(table)
     assert not is_promoted and " ".join(rule) in message and "--threshold 0.5" in message
     assert retrain(table, "--threshold", "0.5")[0]
+
+
+def make_loans(row_count=5000, seed=0, shift=0.0):
+    """About 5% default."""
+    rng = np.random.default_rng(seed)
+    debt, income = rng.normal(50, 10, size=(2, row_count)).round(1)
+    logits = -3.9 + (debt + shift - 50) / 9 - (income - 50) / 11
+    return pd.DataFrame({"debt": debt + shift, "income": income, "y": (rng.logistic(size=row_count) < logits) * 1})
+
+
+def undersample(table):
+    positives = table[table["y"] == 1]
+    return pd.concat([positives, table[table["y"] == 0].head(len(positives))])
+
+
+@pytest.mark.parametrize(
+    ("break_table", "reason"),
+    [
+        (lambda table: table.assign(y=1 - table["y"]), "served version's AUC on this table is 0.1"),
+        (lambda table: table.assign(debt=table["income"], income=table["debt"]), "two columns swapped"),
+        (lambda table: table.assign(debt=table["debt"] * 100), "a typical debt is"),
+        (lambda table: table.assign(income=table["income"] / 10), "a typical income is"),
+        (lambda table: table.head(400), "it has 400 rows, against the served version's 5,000"),
+        (undersample, "1 is 50.0% of its rows"),
+    ],
+)
+def test_a_retrain_on_a_broken_table_is_held_back(break_table, reason):
+    train(STORE, "m", "--target", "y", "--terms", "linear", data=make_loans())
+    is_promoted, message = retrain(break_table(make_loans(6000, seed=1)), "--terms", "linear")
+    assert not is_promoted and reason in message
+
+
+def test_class_odds_are_compared_after_sampling_weights():
+    train(STORE, "m", "--target", "y", "--terms", "linear", data=make_loans())
+    table = make_loans(12_000, seed=1)
+    sample = undersample(table)
+    sample["w"] = np.where(sample["y"] == 1, 1, (table["y"] == 0).sum() / (sample["y"] == 0).sum())
+    assert retrain(sample, "--terms", "linear", "--weight", "w")[0]
+    is_promoted, message = retrain(sample, "--terms", "linear", "--drop", "w")
+    assert not is_promoted and "1 is 50.0% of its rows" in message
+
+
+def test_drift_alone_holds_nothing_back():
+    train(STORE, "m", "--target", "y", "--terms", "linear", data=make_loans())
+    assert retrain(make_loans(seed=1, shift=10), "--terms", "linear")[0]
+    train(STORE, "churn", "--target", "Churned", "--data", CHURN)
+    next_year = CHURN.with_name("churn-next-year.csv")
+    assert run_cli("train", "churn", "--target", "Churned", "--data", next_year, "--models", STORE).status == 0
+
+
+def test_a_table_from_another_course_replaces_the_bundled_exam():
+    marks = pd.DataFrame(np.random.default_rng(0).integers(20, 100, (22, 2)), columns=["mark1", "mark2"])
+    marks.assign(result=(marks.sum(axis=1) > 125) * 1).to_csv("marks.csv", index=False)
+    assert run_cli("train", "exam", "--data", "marks.csv", "--target", "result").status == 0

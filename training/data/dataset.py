@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitserve.messages import MessageLike
+from logitserve.model.artifact import Provenance
 from logitserve.model.features import Booleans, Feature, Floats, Integers
 from logitserve.tables.partitions import Batches
 from logitserve.training.options import TrainingConfig
@@ -62,6 +63,7 @@ class Dataset:
     count_column: str | None = None
     weight_column: str | None = None
     time_column: str | None = None
+    provenance: Provenance = field(default_factory=Provenance)
     default_config: TrainingConfig = field(default_factory=TrainingConfig)
     batches: Batches[Batch] | None = None  # every row, unless `sample` has them all
 

@@ -9,6 +9,7 @@ from logitserve.exceptions import InputError
 from logitserve.messages import Notifier, Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.scoring.layout import list_expected_names
+from logitserve.store.provenance import create_provenance
 from logitserve.tables.options import SourceOptions
 from logitserve.tables.sources import open_table
 from logitserve.training import exam, tumor
@@ -36,10 +37,11 @@ def open_dataset(
         raise InputError(t"To train {name}, pass {Option('data')} and {Option('target')}, or train exam or tumor.")
     read_dataset = recipe.read_dataset if recipe else infer_dataset
     expected = list_expected_names(recipe.features) if recipe else [columns.target or ""]
-    with open_table(recipe.data if recipe and source is None else source, reading, expected, multipass=True) as table:
+    data = recipe.data if recipe and source is None else source
+    with open_table(data, reading, expected, multipass=True) as table:
         dataset = read_dataset(table, columns, reading.missing, served.features if served else [], config.seed)
         for note in table.notes:
             notify(note)
         if recipe and source is None:
             dataset = replace(dataset, description=f"{recipe.description} {recipe.provenance}")
-        yield dataset
+        yield replace(dataset, provenance=create_provenance(data))

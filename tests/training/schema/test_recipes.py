@@ -72,7 +72,7 @@ def test_a_failed_fit_says_what_to_change_and_publishes_nothing(options, remedy)
 def test_an_unfinished_run_at_a_fixed_rate_is_stored_and_says_so():
     outcome = run_cli("train", "exam", "--learning-rate", 0.1, "--iterations", 50)
     stored = Store.from_directory(Path("models")).load_versions("exam")[0]
-    assert outcome.status == 0 and "has not converged" in outcome.err
+    assert outcome.status == 1 and "has not converged" in outcome.err
     assert not stored.model.training.converged and "has not converged" in (stored.directory / "report.html").read_text()
 
 

@@ -21,7 +21,7 @@ from logitserve.exceptions import (
 if TYPE_CHECKING:
     from logitserve.api.importing import import_coefficients, import_sklearn
     from logitserve.api.model import Model, load_model
-    from logitserve.api.training import train
+    from logitserve.api.training import inspect_table, train
     from logitserve.client.http_client import Client
     from logitserve.training.estimators.additive import AdditiveLogisticClassifier
 
@@ -43,6 +43,7 @@ __all__ = [
     "UnsupportedFormatError",
     "import_coefficients",
     "import_sklearn",
+    "inspect_table",
     "load_model",
     "train",
 ]
@@ -54,6 +55,7 @@ _LAZY_MODULES = {
     "Model": "api.model",
     "import_coefficients": "api.importing",
     "import_sklearn": "api.importing",
+    "inspect_table": "api.training",
     "load_model": "api.model",
     "train": "api.training",
 }

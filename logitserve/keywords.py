@@ -71,6 +71,7 @@ class EvaluationKeywords(TypedDict, total=False):
 class ColumnKeywords(TypedDict, total=False):
     target: str | None
     positive: Value | None
+    description: str | None
     id: str | None
     drop: Names
     keep: Names

@@ -84,7 +84,7 @@ class TrainingConfig(Options):
 
     def override(self, other: Self) -> Self:
         """This configuration, with each option that was set in `other`."""
-        given = other.model_dump(exclude_unset=True) | {"max_weights": other.max_weights}
+        given = other.model_dump(exclude_unset=True)
         if given.keys() & {"threshold", "sensitivity"}:
             given = {"threshold": None, "sensitivity": None} | given
         if other.terms == "auto":

@@ -3,13 +3,11 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-from logitserve.tables.options import SourceOptions
 from logitserve.training.data.dataset import Dataset
-from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.loading import open_dataset
-from logitserve.training.schema.options import ColumnOptions
+from logitserve.training.loading import open_dataset
+from logitserve.training.schema.config import load_config
 
 
 def open_benchmark_dataset(table: Any, scheduler: str | None = None, **columns: Any) -> AbstractContextManager[Dataset]:
-    options, reading = ColumnOptions(target="y", **columns), SourceOptions(scheduler=scheduler)
-    return open_dataset("m", table, options, TrainingConfig(), reading, None, lambda note: None)
+    config = load_config(None, table, {"target": "y", "scheduler": scheduler, **columns})
+    return open_dataset("m", config, None, lambda note: None)

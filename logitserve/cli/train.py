@@ -1,5 +1,7 @@
-"""`logitserve train`."""
+"""`logitserve train` and `logitserve inspect`."""
 
+import io
+import sys
 from typing import Any
 
 import logitserve
@@ -10,13 +12,28 @@ from logitserve.tables.options import SourceOptions
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.options import ColumnOptions
 
+_CONFIG_HELP = "a TOML file of options and column settings, as inspect prints; a flag overrides it"
+
 
 def add_commands(commands: Commands) -> None:
     purpose = "Train exam, tumor or a model of your own, and store it."
     add = add_command(commands, run_train, purpose, ColumnOptions, TrainingConfig, SourceOptions)
     add("name", metavar="NAME", help="exam, tumor, or a name of your own")
     add("--data", metavar="FILE", help=FILE_HELP)
+    add("--config", metavar="FILE", help=_CONFIG_HELP)
     add_publishing_arguments(add)
+
+    purpose = "Print how train would read a table, as a config to edit."
+    add = add_command(commands, run_inspect, purpose, ColumnOptions, TrainingConfig, SourceOptions)
+    add("--data", metavar="FILE", help=FILE_HELP)
+    add("--config", metavar="FILE", help=_CONFIG_HELP)
+
+
+def run_inspect(data: str | None, models: str | None, **options: Any) -> None:
+    text = logitserve.inspect_table(data, notify=print_note, **options)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # TOML has no other encoding.
+    sys.stdout.write(text)
 
 
 def run_train(

@@ -64,6 +64,9 @@ class Dataset:
     weight_column: str | None = None
     time_column: str | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    effects: dict[str, str] = field(default_factory=dict)  # by feature: the config's key `effect`
+    cuts: dict[str, list[float]] = field(default_factory=dict)  # by feature: the config's key `cuts`
+    config_text: str = ""  # the resolved config, as TOML
     default_config: TrainingConfig = field(default_factory=TrainingConfig)
     batches: Batches[Batch] | None = None  # every row, unless `sample` has them all
 

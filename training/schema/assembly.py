@@ -37,10 +37,15 @@ def decode_table(table: Table, rows: RowDecoder) -> DecodedRows:
     return DecodedRows(totals, sampling.draw_sample(batches, totals.row_count), batches)
 
 
+def complete_features(rows: RowDecoder, totals: Totals) -> RowDecoder:
+    features = enumerate(rows.features.items())
+    return replace(rows, features={index: _complete_feature(feature, totals, i) for i, (index, feature) in features})
+
+
 def build_dataset(rows: RowDecoder, decoded: DecodedRows, notes: list[MessageLike]) -> Dataset:
     """The dataset, with the classes as the table spells them and no id stored."""
     totals, roles = decoded.totals, rows.roles
-    features = [_complete_feature(feature, totals, i) for i, feature in enumerate(rows.features.values())]
+    features = list(rows.features.values())
     if not totals.class_counts.all():
         empty = rows.spelling[int(totals.class_counts.argmin())]
         raise InputError(f"The target {rows.names[roles.target]} has only one class: no row is {empty}.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitserve.exceptions import Problem
 from logitserve.messages import Message, Option
-from logitserve.model.features import MAX_MAGNITUDE, Feature, Number
+from logitserve.model.features import Feature, Number
 from logitserve.model.names import normalize_name
 from logitserve.tables.table import Table
 from logitserve.training.data.dataset import Batch
@@ -30,20 +30,25 @@ def find_problems(table: Table, rows: RowDecoder, sample: Batch, totals: Totals)
         if not isinstance(feature, Number):
             continue
         extremes = totals.minima[i], totals.maxima[i]
-        if np.abs(extremes).max() > MAX_MAGNITUDE:
+        if extremes[0] < feature.bounds[0] or extremes[1] > feature.bounds[1]:
             check_extra_header_rows(table)
             has_few_values = len(np.unique(sample.values[:, i])) <= _MAX_SUGGESTED_LEVELS
             alternatives = [
                 Option(name, feature.label) for name in (["category", "drop"] if has_few_values else ["drop"])
             ]
             problems.append(describe_invalid_cells(table, rows, index, feature, alternatives))
-        elif index in rows.roles.keep:
+        elif rows.roles.columns[index].keep:
             continue
-        elif not patterns.QUANTITY_NAME.fullmatch(feature.name) and is_group_code(sample, i):
+        elif (
+            rows.roles.columns[index].type is None
+            and not patterns.QUANTITY_NAME.fullmatch(feature.name)
+            and is_group_code(sample, i)
+        ):
             problems.append(describe_possible_code(feature.label, "numbers groups of rows in no meaningful order"))
         elif outliers := find_outliers(sample.values[:, i], extremes):
             problems.append(describe_outliers(table, rows, index, feature, outliers))
-    exempt = {rows.names[index] for index in rows.roles.keep} | {problem.location[0] for problem in problems}
+    exempt = {rows.names[index] for index in rows.features if rows.roles.columns[index].keep}
+    exempt |= {str(problem.location[0]) for problem in problems}
     target = rows.names[rows.roles.target]
     problems += [leak for leak in find_leaks(features, sample, target) if leak.location[0] not in exempt]
     return problems + _find_name_collisions(features, target)

@@ -1,12 +1,12 @@
 """The classes of a target column, and which of two is the positive one."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import polars as pl
 
-from logitserve.exceptions import InputError
-from logitserve.messages import Option
+from logitserve.exceptions import InputError, Problem
+from logitserve.messages import Message, Option
 from logitserve.model.names import format_list, normalize_level
 from logitserve.tables.decoder import MISSING_TEXT
 from logitserve.tables.labels import is_number, merge_spellings, sort_levels
@@ -20,18 +20,27 @@ _BOOLEAN_PAIRS = [["0", "1"], ["false", "true"], ["no", "yes"]]
 _OPPOSITES = [
     *_BOOLEAN_PAIRS,
     *map(str.split, ["n y", "f t", "- +", "negative positive", "neg pos", "fail pass", "failed passed"]),
-    *map(str.split, ["absent present", "failure success", "nein ja", "nee ja", "non oui", "no sí", "no si"]),
+    *map(
+        str.split, ["absent present", "good bad", "failure success", "nein ja", "nee ja", "non oui", "no sí", "no si"]
+    ),
     *map(str.split, ["não sim", "нет да", "否 是", "falsch wahr", "faux vrai"]),
     *map(str.split, ["nej ja", "nei ja", "nie tak", "ne ano", "hayır evet", "いいえ はい", "아니오 예", "لا نعم"]),
 ]
 
 
 def infer_classes(
-    target: str, texts: Mapping[str, int], missing: Collection[str], positive: str | None, *, keep: bool
+    target: str,
+    texts: Mapping[str, int],
+    missing: Collection[str],
+    positive: str | None,
+    served_positive: str | None,
+    report: Callable[[Problem], None],
+    *,
+    keep: bool,
 ) -> list[str]:
     """The classes among `texts`, the row counts of the distinct cells. Of two, the positive one comes second.
 
-    With `keep`, every text but a blank is a class.
+    With `keep`, every text but a blank is a class. Otherwise `report` gets a question about a doubtful one.
     """
     counts = merge_spellings(texts, MISSING_TEXT if keep else list_missing_spellings(texts, ()))
     # A spelling such as 0 may mark a missing feature value, and still be one of two classes.
@@ -40,15 +49,15 @@ def infer_classes(
     classes = sort_levels(counts)
     _check_class_count(target, classes)
     if len(classes) > 2:
-        if not keep:
-            _check_spellings(target, classes, counts)
-        if positive is not None:
+        if not keep and (question := _find_doubtful_class(target, classes, counts)):
+            report(Problem(question, "ambiguous_column", (target,)))
+        elif positive is not None:
             raise InputError(
                 t"{Option('positive')} is for two classes, and {target} has {len(classes)}: {format_list(classes)}."
             )
         return classes
     if positive is None:
-        positive = _find_affirmative(classes) or min(reversed(classes), key=counts.__getitem__)
+        positive = _find_affirmative(classes) or _choose_positive(classes, counts, served_positive)
     return order_classes(target, classes, positive)
 
 
@@ -77,6 +86,15 @@ def _find_affirmative(classes: Sequence[str]) -> str | None:
     return None
 
 
+def _choose_positive(classes: Sequence[str], counts: Mapping[str, int], served: str | None) -> str:
+    """The served positive class, or else the rarer. Of nearly equal ones it is the second, in every sample."""
+    if served is not None and normalize_level(served) in map(normalize_level, classes):
+        return served
+    first, second = (counts[label] for label in classes)
+    total = first + second
+    return classes[0] if second - first > min(max(total / 10, 3 * total**0.5), total / 4) else classes[1]
+
+
 def _check_class_count(target: str, classes: Sequence[str]) -> None:
     remedy = t"Name a column of classes with {Option('target')}."
     if len(classes) < 2:
@@ -92,14 +110,14 @@ def _check_class_count(target: str, classes: Sequence[str]) -> None:
         raise InputError(t"The target {target} has over {MAX_CLASS_COUNT} classes, which is the limit. {remedy}")
 
 
-def _check_spellings(target: str, classes: Sequence[str], counts: Mapping[str, int]) -> None:
+def _find_doubtful_class(target: str, classes: Sequence[str], counts: Mapping[str, int]) -> Message | None:
     """A third class may be a missing label, or another spelling of the first two."""
     prefix, keep = f"The target {target} has the labels {format_list(classes)}.", Option("keep", target)
     keys = set(map(normalize_level, classes))
     initials = [key[0] for key in keys if len(key) > 3 and key.isalpha()]
     has_abbreviations = len(keys) <= 4 and any(initials.count(key) == 1 for key in keys)
     if has_abbreviations or keys <= {word for pair in _OPPOSITES[:5] for word in pair}:
-        raise InputError(t"{prefix} Spell each class in one way or, if these all differ, pass {keep}.")
+        return Message(t"{prefix} Spell each class in one way or, if these all differ, pass {keep}.")
     labels = pl.Series(classes)
     is_placeholder = labels.str.contains(patterns.PLACEHOLDER)
     if {"0", "1"} <= keys and "8" not in keys:  # Beside 0 and 1, any word or a 9 is suspect too.
@@ -112,4 +130,5 @@ def _check_spellings(target: str, classes: Sequence[str], counts: Mapping[str, i
     placeholders = labels.filter(is_placeholder)
     if 0 < len(placeholders) <= len(classes) - 2:
         options = [Option("missing", label) for label in placeholders]
-        raise InputError(t"{prefix} To exclude the rows with no real label, pass {options}. Otherwise pass {keep}.")
+        return Message(t"{prefix} To exclude the rows with no real label, pass {options}. Otherwise pass {keep}.")
+    return None

@@ -21,6 +21,7 @@ from logitserve.training.schema.identifiers import (
     may_name_people,
 )
 from logitserve.training.schema.levels import MIN_LEVEL_ROWS
+from logitserve.training.schema.options import ColumnConfig
 
 _MAX_LEVEL_COUNT = 100_000
 _FEW_VALUES = 10
@@ -29,19 +30,31 @@ _FEW_VALUES = 10
 @dataclass(frozen=True)
 class ColumnType:
     kind: Literal["number", "category", "id", "excluded"]
-    reason: str = ""  # why it is no feature, or why its numbers are levels
+    reason: MessageLike = ""  # why it is no feature, or why its numbers are levels
 
 
-def infer_column_type(column: ColumnProfile, *, keep: bool, category: bool) -> ColumnType:
-    """`keep` and `category` are the user's options. Raises `InputError` if the column is ambiguous."""
-    if not column.name:
+def infer_column_type(column: ColumnProfile, config: ColumnConfig) -> ColumnType:
+    """Raises `InputError` if the column is ambiguous."""
+    keep = config.is_kept
+    if not (config.name or column.name):
         return ColumnType("excluded", "it has no name")
     if not len(column.texts):
         return ColumnType("excluded", "it is empty")
-    if category:
-        return ColumnType("category")
-    if not keep and (exclusion := _find_exclusion(column)):
+    declared = config.type or ("number" if config.number_keys else None)
+    is_settled = keep or (config.role == "feature" and declared == "number")
+    if not is_settled and (exclusion := _find_exclusion(column)):
+        if config.role == "feature":
+            options = t"Pass {Option('keep', column.label)} or {Option('drop', column.label)}."
+            message = t"{column.label} is a feature in the config, but {exclusion.reason}. {options}"
+            raise make_column_error(column.label, message)
         return exclusion
+    if declared == "number":
+        _check_units(column)
+        return ColumnType("number")
+    if declared is not None:
+        if not keep and column.is_text:
+            _check_text(column)
+        return ColumnType("category")
     if not keep and (reason := _find_code_evidence(column)):
         return ColumnType("category", reason)
     if not _holds_numbers(column):

@@ -14,13 +14,13 @@ def describe_dataset(dataset: Dataset) -> Message:
         "\n",
         [
             f"Read {dataset.row_count:,} rows. The target is {dataset.target}: {format_list(classes)}.{positive}",
-            format_table((feature.name, _describe_feature(feature)) for feature in dataset.features),
+            format_table((feature.name, describe_feature(feature)) for feature in dataset.features),
             *dataset.notes,
         ],
     )
 
 
-def _describe_feature(feature: Feature) -> str:
+def describe_feature(feature: Feature) -> str:
     if isinstance(feature, Number):
         low, high = feature.training_range
         text = f"number, {low:.6g} to {high:.6g} {feature.unit or ''}".rstrip()

@@ -15,17 +15,17 @@ from logitserve.training.data.grouping import MIN_GROUP_COUNT, Components, dedup
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.row_decoder import RowDecoder
 
-_MIN_ID_COUNT = 5  # one for each fold
+MIN_ID_COUNT = 5  # one for each fold
 
 
 def select_ids(table: Table, rows: RowDecoder, candidates: Mapping[int, ColumnProfile]) -> RowDecoder:
-    """`rows`, grouped by the user's id column or else by every one of `candidates` that repeats.
+    """`rows`, grouped by each id column that repeats: the declared ones, or else the inferred `candidates`.
 
     Rows of one person on both sides of a split would inflate the held-out metrics.
     """
-    if rows.roles.id is not None:
-        return replace(rows, id_indices=[rows.roles.id])
-    indices = [i for i, column in candidates.items() if column.repeats and column.distinct_count >= _MIN_ID_COUNT]
+    declared = {i: column for i, column in candidates.items() if rows.roles.columns[i].role == "id"}
+    ids = declared or {i: column for i, column in candidates.items() if column.distinct_count >= MIN_ID_COUNT}
+    indices = [i for i, column in ids.items() if rows.roles.count is not None or _has_repeats(table, i, column)]
     rows = replace(rows, id_indices=indices)
     if len(indices) < 2:
         return rows
@@ -40,6 +40,16 @@ def select_ids(table: Table, rows: RowDecoder, candidates: Mapping[int, ColumnPr
             t"Name the one whose new values the model will meet: {options}."
         )
     return replace(rows, components=components)
+
+
+def _has_repeats(table: Table, index: int, column: ColumnProfile) -> bool:
+    """The profile's sample of the values may lack the few that repeat."""
+    return column.repeats or (column.scale > 1 and table.batches.reduce(partial(_count_repeats, index)) > 0)
+
+
+def _count_repeats(index: int, records: RecordBatch) -> int:
+    ids = records.get_column(index).drop_nulls()
+    return len(ids) - ids.n_unique()
 
 
 def _list_links(rows: RowDecoder, records: RecordBatch) -> Integers:

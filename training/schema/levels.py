@@ -16,6 +16,7 @@ from logitserve.tables.labels import merge_spellings, sort_levels
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.schema import patterns
+from logitserve.training.schema.options import ColumnConfig
 
 MIN_LEVEL_ROWS = 5  # and as many ids
 
@@ -66,11 +67,13 @@ class Levels:
 
 
 def build_category(
-    label: str, counts: LevelCounts, missing: Sequence[str], *, keep: bool, keep_rare: bool, pooled: bool
+    label: str, counts: LevelCounts, missing: Sequence[str], config: ColumnConfig, *, pooled: bool
 ) -> Levels | Message:
-    """The feature, or why the column is excluded. `keep_rare` stores every level, and `pooled` forces pooling."""
+    """The feature, or why the column is excluded. `pooled` forces pooling."""
+    keep, keep_rare = config.keep, config.keep_rare_levels
     frame = counts.frame.with_columns(pl.col("text").str.strip_chars())
-    levels = _map_texts_to_levels(frame, list_missing_spellings(frame["text"].unique(), map(normalize_level, missing)))
+    spellings = list_missing_spellings(frame["text"].unique(), map(normalize_level, missing))
+    levels = _map_texts_to_levels(frame, spellings, is_boolean=config.type == "boolean")
     table = frame.with_columns(level=pl.col("text").replace_strict(levels, default=None, return_dtype=pl.String))
     table = _aggregate_counts(table.drop_nulls("level"), "level").sort("count", "level", descending=[True, False])
     # True and false reveal nothing about anyone, however few rows hold them.
@@ -114,13 +117,13 @@ def _has_enough_rows(label: str, common: Integers, rare: Integers) -> bool:
     return bool(common.sum() >= rare.sum())
 
 
-def _map_texts_to_levels(frame: pl.DataFrame, missing: Collection[str]) -> dict[str, str]:
+def _map_texts_to_levels(frame: pl.DataFrame, missing: Collection[str], *, is_boolean: bool) -> dict[str, str]:
     """The level of each text that is no missing value."""
     class_count = int(frame["label"].to_numpy().max()) + 1
     variants: dict[str, dict[str, Integers]] = defaultdict(lambda: defaultdict(lambda: np.zeros(class_count, int)))
     for text, label, count in frame.select("text", "label", "count").iter_rows():
         variants[normalize_level(text)][text][label] += count
-    is_boolean = variants.keys() & {"true", "false"} and variants.keys() <= {"true", "false", "0", "1", *missing}
+    is_boolean |= bool(variants.keys() & {"true", "false"}) and variants.keys() <= {"true", "false", "0", "1", *missing}
     levels: dict[str, str] = {}
     for key, spellings in variants.items():
         if key in missing:

@@ -86,7 +86,7 @@ def _find_batch_cells(
     rows: RowDecoder, index: int, feature: Number, values: list[float] | None, records: RecordBatch
 ) -> list[Cell]:
     records = rows.select_records(records)
-    decoded = rows.decoder.decode_feature(feature, records.get_column(index))
+    decoded = rows.get_decoder(index).decode_feature(feature, records.get_column(index))
     mask = find_invalid_values(feature, decoded) & ~np.isnan(decoded) if values is None else np.isin(decoded, values)
     records, decoded = records.filter(mask), decoded[mask]
     texts = format_text(records.get_column(index)).str.strip_chars()

@@ -11,6 +11,7 @@ import polars as pl
 
 from logitserve.exceptions import InputError
 from logitserve.messages import Message, Option
+from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Feature, Number
 from logitserve.model.names import format_list, normalize_level, normalize_name
 from logitserve.model.validation import find_invalid_values
@@ -23,11 +24,14 @@ from logitserve.training.data.dataset import Batch, Dataset
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.data.totals import compute_totals
 from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.assembly import DecodedRows, build_dataset
+from logitserve.training.schema.assembly import DecodedRows, build_dataset, complete_features
 from logitserve.training.schema.classes import order_classes
+from logitserve.training.schema.column_profile import ColumnProfile
+from logitserve.training.schema.config import Config
+from logitserve.training.schema.config_text import format_config
 from logitserve.training.schema.identifiers import find_id_evidence
 from logitserve.training.schema.ids import select_ids
-from logitserve.training.schema.options import ColumnOptions
+from logitserve.training.schema.options import ColumnConfig, ColumnOptions
 from logitserve.training.schema.parse_errors import check_extra_header_rows, describe_invalid_cells
 from logitserve.training.schema.roles import resolve_roles
 from logitserve.training.schema.row_decoder import RowDecoder
@@ -51,25 +55,28 @@ class Recipe:
     def data(self) -> Path:
         return Path(__file__).parents[1] / "data" / f"{self.name}.csv"
 
-    def read_dataset(
-        self, table: Table, options: ColumnOptions, missing: Sequence[str], served: Sequence[Feature], seed: int
-    ) -> Dataset:
+    def read_dataset(self, table: Table, config: Config, served: ModelArtifact | None) -> Dataset:
         """The arguments are those of `infer_dataset`. The rows stay in memory, in the table's order."""
-        features = self._select_features(options, missing, served)
+        options = config.options
+        features = self._select_features(config, served.features if served else [])
         layout, target = self._find_columns(table, features, options.target)
         columns = {index: f for index, f in zip(layout.columns, features, strict=True) if index is not None}
         feature_keys = set(map(normalize_name, list_expected_names(self.features)))
-        drop = [name for name in options.drop if normalize_name(name) not in feature_keys]
-        roles = resolve_roles(table, options.model_copy(update={"drop": drop}), target)
-        if reserved := [f.name for index, f in columns.items() if roles.is_reserved(index)]:
+        # A feature may be dropped by its label, or be absent from the table.
+        drop = {"drop": [name for name in options.drop if normalize_name(name) not in feature_keys]}
+        shorthands = options.model_copy(update=drop)
+        roles = resolve_roles(table, replace(config, file_shorthands=ColumnOptions(), shorthands=shorthands), target)
+        if reserved := [f.name for i, f in columns.items() if roles.columns[i].role not in (None, "feature")]:
             raise InputError(f"{reserved[0]} is one of the features of {self.name}, so it can have no other role.")
-        profile = profile_table(table, roles, partial(self._find_spelling, table, target, options.positive), seed)
+        profile = profile_table(
+            table, roles, partial(self._find_spelling, table, target, options.positive), config.training.seed
+        )
         unused = {
             index: column
             for index, column in enumerate(profile.columns)
             if index not in columns and not roles.is_reserved(index) and column.label
         }
-        ids = {i: c for i, c in unused.items() if i not in roles.drop and len(c.texts) and find_id_evidence(c)}
+        ids = {i: column for i, column in unused.items() if _is_id(column, roles.columns[i])}
         rows = replace(select_ids(table, profile.rows, ids), features=columns)
         sample = _decode_in_order(table, rows)
         if options.positive is None and rows.spelling[0].isdigit():
@@ -82,21 +89,23 @@ class Recipe:
         if spelling != classes:
             notes.append(f"Read the label {spelling[0]} as {classes[0]}, and {spelling[1]} as {classes[1]}.")
         keys = set(map(normalize_level, spelling))
+        totals = compute_totals(features, len(classes), sample)
         return replace(
-            build_dataset(rows, DecodedRows(compute_totals(features, len(classes), sample), sample), notes),
-            description=self.description,
+            build_dataset(complete_features(rows, totals), DecodedRows(totals, sample), notes),
+            description=options.description or self.description,
             classes=classes,
             spellings=[spelling, *(other for other in self.spellings if set(map(normalize_level, other)) != keys)],
-            is_clustered=roles.id is not None,
+            is_clustered=any(roles.columns[index].role == "id" for index in rows.id_indices),
+            config_text=format_config(config, rows.names, roles.columns, drop=options.drop),
             default_config=self.config,
         )
 
-    def _select_features(
-        self, options: ColumnOptions, missing: Sequence[str], served: Sequence[Feature]
-    ) -> list[Feature]:
-        for option in ("keep", "category", "reference"):
-            if getattr(options, option):
-                raise InputError(t"{self.name} has fixed columns. To use {Option(option)}, train under another name.")
+    def _select_features(self, config: Config, served: Sequence[Feature]) -> list[Feature]:
+        options, missing = config.options, config.reading.missing
+        fixed: list[object] = [Option(name) for name in ("keep", "category", "reference") if getattr(options, name)]
+        fixed += [key for column in config.columns.values() for key in column.model_fields_set - {"role"}]
+        if fixed:
+            raise InputError(t"{self.name} has fixed columns. To use {fixed[0]}, train under another name.")
         dropped, nullable = set(map(normalize_name, options.drop)), {f.name for f in served if f.nullable}
         features: list[Feature] = [
             f.model_copy(update={"missing": list(missing), "nullable": f.nullable or f.name in nullable})
@@ -170,6 +179,10 @@ class Recipe:
                 t"may not mean {self.spellings[0][1]} here. Say which label does: "
                 t"{Option('positive', spelling[0])} or {Option('positive', spelling[1])}."
             )
+
+
+def _is_id(column: ColumnProfile, config: ColumnConfig) -> bool:
+    return config.role == "id" or (config.role is None and len(column.texts) > 0 and bool(find_id_evidence(column)))
 
 
 def _locate_label(table: Table, target: int, label: str) -> str:

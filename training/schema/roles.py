@@ -1,67 +1,105 @@
-"""The column that each option names."""
+"""The settings of each column of a table, from the config and from the flags that are its shorthands."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from logitserve.exceptions import InputError
 from logitserve.messages import Option
+from logitserve.model.names import format_list
 from logitserve.options import make_option_error
 from logitserve.tables.table import Table
-from logitserve.training.schema.options import ColumnOptions
+from logitserve.training.schema.config import Config
+from logitserve.training.schema.options import ColumnConfig, ColumnOptions, Role
+
+type _Layer = dict[int, dict[str, Any]]  # the keys of each column, by its index
+
+_SINGLE_ROLES: list[Role] = ["count", "weight", "time"]
+SHORTHANDS: dict[str, dict[str, Any]] = {
+    "drop": {"role": "ignore"},
+    "id": {"role": "id"},
+    **{role: {"role": role} for role in _SINGLE_ROLES},
+    "keep": {"keep": True},
+    "category": {"type": "category", "keep_rare_levels": True},
+}
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Column indices."""
+    """`target`, `count`, `weight` and `time` are indices into `columns`."""
 
     target: int
-    id: int | None
+    columns: list[ColumnConfig]
     count: int | None
     weight: int | None
     time: int | None
-    drop: set[int]
-    keep: set[int]
-    category: set[int]
-    references: dict[int, str]
 
     def is_reserved(self, index: int) -> bool:
-        """Whether the column has another role than that of a feature. The time may be kept as both."""
-        is_time = index == self.time and index not in self.keep | self.category
-        return is_time or index in (self.target, self.id, self.count, self.weight)
+        """Whether the column is the target, a weight or the time. The time may be kept as a feature too."""
+        is_time = index == self.time and not self.columns[index].is_kept
+        return is_time or index in (self.target, self.count, self.weight)
 
 
-def resolve_roles(table: Table, options: ColumnOptions, target: int) -> Roles:
-    def find_column(option: str) -> int | None:
-        name = getattr(options, option)
-        return None if name is None else table.require_column(name, option)
+def resolve_roles(table: Table, config: Config, target: int) -> Roles:
+    names = table.names or []
+    tables = {
+        find_column(table, name, "config"): keys.model_dump(exclude_unset=True) for name, keys in config.columns.items()
+    }
+    settings: list[dict[str, Any]] = [{} for _ in names]
+    for layer in (_expand(table, config.file_shorthands), tables, _expand(table, config.shorthands)):
+        _apply_layer(settings, layer)
+    if settings[target].pop("role", "feature") != "feature":
+        raise _make_conflict_error(names[target])
+    indices = {role: [i for i, keys in enumerate(settings) if keys.get("role") == role] for role in _SINGLE_ROLES}
+    for role, found in indices.items():
+        if len(found) > 1:
+            raise InputError(f"Only one column can have the role {role}, got {format_list([names[i] for i in found])}.")
+    columns = [ColumnConfig(**keys) for keys in settings]
+    return Roles(target, columns, *(next(iter(found), None) for found in indices.values()))
 
-    def find_columns(option: str) -> set[int]:
-        return {table.require_column(name, option) for name in getattr(options, option)}
 
-    roles = Roles(
-        target=target,
-        id=find_column("id"),
-        count=find_column("count"),
-        weight=find_column("weight"),
-        time=find_column("time"),
-        drop=find_columns("drop"),
-        keep=find_columns("keep"),
-        category=find_columns("category"),
-        references=dict(_parse_reference(table, reference) for reference in options.reference),
-    )
-    role_counts = Counter(index for index in (target, roles.id, roles.count, roles.weight, roles.time))
-    conflicts = {index for index, count in role_counts.items() if index is not None and count > 1}
-    conflicts |= roles.drop & {target, *roles.keep, *roles.category, *roles.references}
-    if conflicts:
-        name = (table.names or [])[min(conflicts)]
-        raise InputError(f"The options disagree about {name}: they give it two roles. Remove one of them.")
-    return roles
+def find_column(table: Table, name: str, option: str) -> int:
+    """An exact name comes first, since `Net Pay` and `net_pay` may both be columns."""
+    names = table.names or []
+    return names.index(name) if names.count(name) == 1 else table.require_column(name, option)
+
+
+def _apply_layer(settings: list[dict[str, Any]], layer: _Layer) -> None:
+    """The layer takes over each role that it assigns, and its `keep` overrules an earlier exclusion."""
+    assigned = {keys.get("role") for keys in layer.values()} & {"id", *_SINGLE_ROLES}
+    for index, keys in enumerate(settings):
+        given = layer.get(index, {})
+        if keys.get("role") in assigned:
+            keys["role"] = "ignore"
+        if keys.get("role") in ("id", "ignore") and (given.get("keep") or given.get("keep_rare_levels")):
+            del keys["role"]
+        keys |= given
+
+
+def _expand(table: Table, options: ColumnOptions) -> _Layer:
+    layer: _Layer = defaultdict(dict)
+    for option, keys in SHORTHANDS.items():
+        value = getattr(options, option)
+        for name in [value] if isinstance(value, str) else value or []:
+            previous = layer[find_column(table, name, option)]
+            # Another role replaces --drop, and --keep adds to it.
+            if "role" in previous and (previous["role"] == "ignore") != ("role" in keys) and option != "drop":
+                raise _make_conflict_error(name)
+            previous |= keys
+    for reference in options.reference:
+        index, level = _parse_reference(table, reference)
+        layer[index]["reference"] = level
+    return layer
+
+
+def _make_conflict_error(name: str) -> InputError:
+    return InputError(f"The options disagree about {name}: they give it two roles. Remove one of them.")
 
 
 def _parse_reference(table: Table, reference: str) -> tuple[int, str]:
-    """Both a column's name and a level may hold an equals sign."""
+    """Both a column's name and a level may hold an equals sign, so the longest exact name wins."""
     splits = [(reference[:i], reference[i + 1 :]) for i, character in enumerate(reference) if character == "="]
     if not splits:
         raise make_option_error("reference", t"{Option('reference', reference)} must have the form COLUMN=LEVEL.")
-    name, level = next((split for split in reversed(splits) if table.find_column(split[0]) is not None), splits[0])
-    return table.require_column(name, "reference"), level
+    name, level = next((split for split in reversed(splits) if split[0] in (table.names or [])), splits[0])
+    return find_column(table, name, "reference"), level

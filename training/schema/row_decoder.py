@@ -1,12 +1,13 @@
 """From a record batch to a `Batch` of values, labels, groups and weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from logitserve.exceptions import InputError
 from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.model.names import normalize_level
 from logitserve.tables.decoder import Decoder, format_text
 from logitserve.tables.ids import hash_ids
 from logitserve.tables.labels import decode_labels
@@ -34,6 +35,11 @@ class RowDecoder:
     components: Components | None = None  # given several id columns
     features: Mapping[int, Feature] = field(default_factory=dict)  # by column index
 
+    def get_decoder(self, index: int) -> Decoder:
+        """The table's decoder, with the column's own spellings of a missing value."""
+        missing = map(normalize_level, self.roles.columns[index].missing)
+        return replace(self.decoder, missing=(*self.decoder.missing, *missing))
+
     def select_records(self, records: RecordBatch) -> RecordBatch:
         """The rows that count: those with a label, and with no weight of 0."""
         if self.uses_every_row:
@@ -48,7 +54,7 @@ class RowDecoder:
         """`selected` comes from `select_records`. An invalid number is infinite."""
         values = np.empty((len(self.features), len(selected)))
         for column, (index, feature) in zip(values, self.features.items(), strict=True):
-            column[:] = self.decoder.decode_feature(feature, selected.get_column(index))
+            column[:] = self.get_decoder(index).decode_feature(feature, selected.get_column(index))
             if isinstance(feature, Category):
                 column[np.isinf(column)] = np.nan  # a rare level that is not pooled
         return Batch(

@@ -43,7 +43,7 @@ def profile_table(
         sketches = table.batches.reduce(
             partial(_sketch_selected_rows, rows), merge_sketches, description="Profiling", uses_threads=True
         )
-    columns = [ColumnProfile.from_sketch(name, sketches[i], table.decoder) for i, name in enumerate(names)]
+    columns = [ColumnProfile.from_sketch(name, sketches[i], rows.get_decoder(i)) for i, name in enumerate(names)]
     if roles.time is not None:
         rows = replace(rows, time_format=TimeFormat.infer(columns[roles.time]))
     return TableProfile(rows, columns, [_describe_unlabelled(names[roles.target], unlabelled)] if unlabelled else [])

@@ -3,7 +3,7 @@
 Each step is one pass over the batches: profile the columns, count the levels, decode the rows.
 """
 
-import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,31 +11,43 @@ from functools import partial
 
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option, join_messages
-from logitserve.model.features import Category, Feature, Number
+from logitserve.model.artifact import ModelArtifact
+from logitserve.model.features import Feature
 from logitserve.model.ids import is_id_name
-from logitserve.model.names import format_list, format_row_count
+from logitserve.model.names import normalize_level
 from logitserve.tables.decoder import format_text
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Dataset, add_lists
-from logitserve.training.schema.assembly import build_dataset, decode_table
+from logitserve.training.schema.assembly import DecodedRows, build_dataset, complete_features, decode_table
 from logitserve.training.schema.checks import find_problems
 from logitserve.training.schema.classes import infer_classes, list_spellings
 from logitserve.training.schema.column_profile import ColumnProfile
-from logitserve.training.schema.columns import ColumnType, check_frequency_column, infer_column_type, make_column_error
+from logitserve.training.schema.columns import ColumnType, check_frequency_column, infer_column_type
+from logitserve.training.schema.config import Config
+from logitserve.training.schema.config_text import format_config
+from logitserve.training.schema.fields import build_feature
 from logitserve.training.schema.ids import select_ids
-from logitserve.training.schema.levels import MIN_LEVEL_ROWS, LevelCounts, build_category
-from logitserve.training.schema.options import ColumnOptions
-from logitserve.training.schema.roles import Roles, resolve_roles
+from logitserve.training.schema.levels import LevelCounts
+from logitserve.training.schema.options import ColumnConfig
+from logitserve.training.schema.roles import find_column, resolve_roles
 from logitserve.training.schema.row_decoder import RowDecoder
-from logitserve.training.schema.table_profile import TableProfile, profile_table
+from logitserve.training.schema.table_profile import profile_table
 
 
 @dataclass
-class _Findings:
-    """Problems are collected, so that one error lists every ambiguous column."""
+class Schema:
+    """What inference has found. Problems are collected, so that one error lists every ambiguous column."""
 
-    notes: list[MessageLike] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    rows: RowDecoder
+    columns: list[ColumnProfile]
+    problems: list[Problem]
+    notes: dict[int | None, list[MessageLike]] = field(default_factory=lambda: defaultdict(list))  # None: the table
+    types: dict[int, ColumnType] = field(default_factory=dict)
+    decoded: DecodedRows | None = None  # None if no column is a feature
+
+    @property
+    def positive(self) -> str | None:
+        return self.rows.spelling[1] if len(self.rows.spelling) == 2 else None
 
     @contextmanager
     def collect_problems(self) -> Iterator[None]:
@@ -44,48 +56,79 @@ class _Findings:
         except InputError as error:
             self.problems += error.problems
 
-    def exclude(self, label: str, reason: MessageLike) -> None:
-        self.notes.append(Message(t"Left out {label}: {reason}."))
+    def set_type(self, index: int, type_: ColumnType) -> None:
+        self.types[index] = type_
+        label = self.columns[index].label or f"column {index + 1}"
+        if type_.kind in ("id", "excluded"):
+            self.notes[index] = [Message(t"Left out {label}: {type_.reason}.")]
+        elif type_.reason:
+            self.notes[index] = [Message(t"Read {label} as a {type_.kind}: {type_.reason}.")]
+
+    def list_indices(self, *kinds: str) -> list[int]:
+        return [index for index, type_ in self.types.items() if type_.kind in kinds]
+
+    def resolve_column(self, index: int) -> ColumnConfig:
+        """The column's settings, with the role and the type that give this schema again."""
+        given, rows = self.rows.roles.columns[index], self.rows
+        if index in rows.features:
+            return given.model_copy(update={"role": given.role or "feature", "type": rows.features[index].type})
+        if rows.roles.is_reserved(index):
+            return given
+        is_id = index in self.list_indices("id") and (index in rows.id_indices or not self.columns[index].repeats)
+        return given.model_copy(update={"role": "id" if is_id else "ignore"})
 
 
-def infer_dataset(
-    table: Table, options: ColumnOptions, missing: Sequence[str] = (), served: Sequence[Feature] = (), seed: int = 0
-) -> Dataset:
-    """`missing` are the user's spellings of a missing value, and `served` the features of the served version."""
-    roles = resolve_roles(table, options, table.require_column(options.target or "", "target"))
-    names = table.names or []
-    find_classes = partial(
-        infer_classes,
-        names[roles.target],
-        missing=table.decoder.missing,
-        positive=options.positive,
-        keep=roles.target in roles.keep,
-    )
-    profile = profile_table(table, roles, find_classes, seed)
-    findings = _Findings(list(profile.notes))
-    types = _infer_types(profile.columns, roles, findings)
-    ids = {index: profile.columns[index] for index, type_ in types.items() if type_.kind == "id"}
-    rows = profile.rows
-    with findings.collect_problems():
-        rows = select_ids(table, rows, ids)
-    features = _build_features(table, rows, profile, types, missing, {f.name: f for f in served}, findings)
-    if not features and findings.problems:
-        raise InputError(*findings.problems)
-    if not features:
-        summary = join_messages(" ", ["No column is left to learn from.", *findings.notes[:20]])
+def infer_dataset(table: Table, config: Config, served: ModelArtifact | None) -> Dataset:
+    schema = infer_schema(table, config, served)
+    notes = [note for index in [None, *schema.types] for note in schema.notes[index]]
+    if schema.problems:
+        raise InputError(
+            *schema.problems, "To answer in a config instead, start from the output of `logitserve inspect`."
+        )
+    if schema.decoded is None:
+        summary = join_messages(" ", ["No column is left to learn from.", *notes[:20]])
         raise InputError(t"{summary} Overrule with {Option('keep')}.")
-
-    rows = replace(rows, features=features)
-    decoded = decode_table(table, rows)
-    if problems := findings.problems + find_problems(table, rows, decoded.sample, decoded.totals):
-        raise InputError(*problems)
-    dataset = build_dataset(rows, decoded, findings.notes)
+    rows, columns = schema.rows, [schema.resolve_column(index) for index in range(len(schema.columns))]
+    dataset = build_dataset(rows, schema.decoded, notes)
+    ids = sorted((name for name, keys in zip(rows.names, columns, strict=True) if keys.role == "id"), key=_rank_id_name)
+    settings = {feature.name: columns[index] for index, feature in rows.features.items()}
     return replace(
         dataset,
+        description=config.options.description or dataset.description,
         spellings=list_spellings(dataset.classes),
-        id_columns=dataset.id_columns or sorted((names[index] for index in ids), key=_rank_id_name)[:1],
-        is_clustered=any(profile.columns[index].repeats or roles.count is not None for index in rows.id_indices),
+        id_columns=dataset.id_columns or ids[:1],
+        is_clustered=bool(rows.id_indices),
+        effects={name: keys.effect for name, keys in settings.items() if keys.effect is not None},
+        cuts={name: keys.cuts for name, keys in settings.items() if keys.cuts is not None},
+        config_text=format_config(config, rows.names, columns, positive=schema.positive),
     )
+
+
+def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> Schema:
+    """A retrain inherits from `served`, so that one blank fewer does not break callers."""
+    roles = resolve_roles(table, config, find_column(table, config.options.target or "", "target"))
+    problems: list[Problem] = []
+    find_classes = partial(
+        infer_classes,
+        (table.names or [])[roles.target],
+        missing=[*table.decoder.missing, *map(normalize_level, roles.columns[roles.target].missing)],
+        positive=config.options.positive,
+        served_positive=served.positive if served else None,
+        report=problems.append,
+        keep=roles.columns[roles.target].keep,
+    )
+    profile = profile_table(table, roles, find_classes, config.training.seed)
+    schema = Schema(profile.rows, profile.columns, problems)
+    schema.notes[None] += profile.notes
+    _infer_types(schema)
+    with schema.collect_problems():
+        schema.rows = select_ids(table, schema.rows, {i: schema.columns[i] for i in schema.list_indices("id")})
+    _build_features(table, schema, config.reading.missing, {f.name: f for f in served.features} if served else {})
+    if schema.rows.features:
+        schema.decoded = decode_table(table, schema.rows)
+        schema.problems += find_problems(table, schema.rows, schema.decoded.sample, schema.decoded.totals)
+        schema.rows = complete_features(schema.rows, schema.decoded.totals)
+    return schema
 
 
 def _rank_id_name(name: str) -> tuple[bool, bool]:
@@ -93,56 +136,39 @@ def _rank_id_name(name: str) -> tuple[bool, bool]:
     return not is_id_name(name), "row" in name.lower()
 
 
-def _infer_types(columns: Sequence[ColumnProfile], roles: Roles, findings: _Findings) -> dict[int, ColumnType]:
-    types = {}
-    for index, column in enumerate(columns):
+def _infer_types(schema: Schema) -> None:
+    columns, roles = schema.columns, schema.rows.roles
+    for index, (column, config) in enumerate(zip(columns, roles.columns, strict=True)):
         if roles.is_reserved(index) or not (column.label or len(column.texts)):
             continue
-        if index in roles.drop:
-            findings.exclude(column.label, t"you passed {Option('drop')}")
+        if config.role in ("id", "ignore"):
+            schema.set_type(
+                index, ColumnType("id" if config.role == "id" else "excluded", f"its role is {config.role}")
+            )
             continue
-        with findings.collect_problems():
-            types[index] = infer_column_type(column, keep=index in roles.keep, category=index in roles.category)
-            if types[index].kind in ("id", "excluded"):
-                findings.exclude(column.label or f"column {index + 1}", types[index].reason)
-    used = [index for index, type_ in types.items() if type_.kind in ("number", "category")]
+        with schema.collect_problems():
+            schema.set_type(index, infer_column_type(column, config))
+    used = schema.list_indices("number", "category")
     if roles.count is None and roles.weight is None:
-        for index in sorted(set(used) - roles.keep - roles.category):
-            with findings.collect_problems():
+        for index in (i for i in used if not (roles.columns[i].role or roles.columns[i].is_kept)):
+            with schema.collect_problems():
                 check_frequency_column(columns[index], (columns[i] for i in [roles.target, *used] if i != index))
-    return types
 
 
-def _build_features(
-    table: Table,
-    rows: RowDecoder,
-    profile: TableProfile,
-    types: Mapping[int, ColumnType],
-    missing: Sequence[str],
-    served: Mapping[str, Feature],
-    findings: _Findings,
-) -> dict[int, Feature]:
-    """A retrain inherits nullability and pooling, so that one blank fewer does not break callers."""
-    categories = [index for index, type_ in types.items() if type_.kind == "category"]
-    level_counts = dict(zip(categories, _count_levels(table, rows, categories), strict=True))
+def _build_features(table: Table, schema: Schema, missing: Sequence[str], served: Mapping[str, Feature]) -> None:
+    categories = schema.list_indices("category")
+    level_counts = dict(zip(categories, _count_levels(table, schema.rows, categories), strict=True))
     features: dict[int, Feature] = {}
-    for index, type_ in types.items():
-        column = profile.columns[index]
-        feature: Feature | None = None
-        previous = served.get(column.name)
-        if type_.kind == "number":
-            feature = Number(name=column.name, label=column.label, missing=list(missing), unit=column.unit)
-        elif type_.kind == "category":
-            pooled = isinstance(previous, Category) and previous.pooled
-            feature = _build_category(column.label, index, level_counts[index], rows.roles, missing, pooled, findings)
-        if feature is not None:
-            if type_.reason:
-                findings.notes.append(f"Read {column.label} as a category: {type_.reason}.")
-            features[index] = feature.model_copy(update={"nullable": previous is not None and previous.nullable})
-    for index, level in rows.roles.references.items():
-        with findings.collect_problems():
-            features[index] = _set_reference(rows.names[index], features.get(index), level)
-    return features
+    for index in schema.list_indices("number", "category"):
+        column, config = schema.columns[index], schema.rows.roles.columns[index]
+        with schema.collect_problems():
+            feature, note = build_feature(column, config, level_counts.get(index), missing, served)
+            if feature is None:
+                schema.set_type(index, ColumnType("excluded", note))
+            else:
+                features[index] = feature
+                schema.notes[index] += [note] if note else []
+    schema.rows = replace(schema.rows, features=features)
 
 
 def _count_levels(table: Table, rows: RowDecoder, indices: Sequence[int]) -> list[LevelCounts]:
@@ -154,32 +180,3 @@ def _count_batch_levels(rows: RowDecoder, indices: Sequence[int], records: Recor
     records = rows.select_records(records)
     batch = rows.decode(records)
     return [LevelCounts.from_column(format_text(records.get_column(index)), batch) for index in indices]
-
-
-def _build_category(
-    label: str, index: int, counts: LevelCounts, roles: Roles, missing: Sequence[str], pooled: bool, findings: _Findings
-) -> Category | None:
-    keep_rare = index in roles.category
-    levels = build_category(label, counts, missing, keep=index in roles.keep, keep_rare=keep_rare, pooled=pooled)
-    if isinstance(levels, Message):
-        findings.exclude(label, levels)
-        return None
-    if levels.rare_row_count:
-        outcome = "are pooled into one" if levels.feature.pooled else "count as missing"
-        findings.notes.append(
-            f"{label}: levels with under {MIN_LEVEL_ROWS} rows or ids are not stored, and {outcome} "
-            f"({format_row_count(levels.rare_row_count)})."
-        )
-    return levels.feature
-
-
-def _set_reference(label: str, feature: Feature | None, level: str) -> Category:
-    option = Option("reference", f"{label}={level}")
-    if not isinstance(feature, Category):
-        message = t"{option} needs a category, which {label} is not. Pass {Option('category', label)} too."
-        raise make_column_error(label, message, "invalid_reference")
-    index = feature.get_index(level)
-    if not math.isfinite(index) or index >= len(feature.levels):
-        message = t"{option} names no stored level. The levels are: {format_list(feature.levels, 40)}."
-        raise make_column_error(label, message, "invalid_reference")
-    return feature.model_copy(update={"reference": feature.levels[int(index)]})

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from logitserve.options import parse_options
-from logitserve.tables.options import SourceOptions
-from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.loading import open_dataset
-from logitserve.training.schema.options import ColumnOptions
+from logitserve.training.loading import open_dataset
+from logitserve.training.schema.config import load_config
 from tests.support.samples import make_binary_table
 
 ROW_COUNT = 200
@@ -27,9 +24,8 @@ def format_values(template, distinct_count=40):
     return [template.format(index % distinct_count) for index in range(ROW_COUNT)]
 
 
-def open_source(source, name="m", served=None, **options):
-    groups = parse_options({"target": "y"} | options, ColumnOptions, TrainingConfig, SourceOptions)
-    return open_dataset(name, source, *groups, served, lambda note: None)
+def open_source(source, name="m", served=None, config=None, **options):
+    return open_dataset(name, load_config(config, source, {"target": "y"} | options), served, lambda note: None)
 
 
 def read_csv(frame, **options):

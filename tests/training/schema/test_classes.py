@@ -3,6 +3,8 @@
 import pandas as pd
 import pytest
 
+import logitserve
+from tests.support.samples import make_binary_table
 from tests.training.schema.tables import INDICES, ROW_COUNT, cycle_values, list_names, read_columns, read_csv
 
 
@@ -20,6 +22,9 @@ from tests.training.schema.tables import INDICES, ROW_COUNT, cycle_values, list_
         (("PASS", "PASS", "FAIL", "NA"), {}, ["FAIL", "PASS"]),
         (("+1", "+1", "-1"), {}, ["-1", "1"]),
         (("1.000000000000000000e+00", "1.0", "0.000000000000000000e+00"), {}, ["0", "1"]),
+        (("bad", "bad", "good"), {}, ["good", "bad"]),
+        (["left"] * 95 + ["stayed"] * 105, {}, ["left", "stayed"]),
+        (["left"] * 105 + ["stayed"] * 95, {}, ["left", "stayed"]),
         (("stay", "stay", "leave"), {}, ["stay", "leave"]),
         (("stay", "stay", "leave"), {"positive": "STAY"}, ["leave", "stay"]),
         ((1, 0, "."), {"missing": "."}, ["0", "1"]),
@@ -31,6 +36,12 @@ from tests.training.schema.tables import INDICES, ROW_COUNT, cycle_values, list_
 )
 def test_the_order_of_the_classes(labels, options, classes):
     assert read_columns({"y": cycle_values(*labels)}, **options).classes == classes
+
+
+def test_a_retrain_keeps_the_served_positive_class():
+    served = logitserve.train(make_binary_table().replace({"y": {0: "stay", 1: "leave"}}), target="y", positive="leave")
+    dataset = read_columns({"y": cycle_values("stay", "leave", "leave")}, served=served.artifact)
+    assert dataset.classes == served.classes == ["stay", "leave"]
 
 
 def test_boolean_labels_have_each_others_spellings():

@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from logitserve.exceptions import InputError
-from logitserve.tables.options import SourceOptions
 from logitserve.tables.partitions import Batches, CacheStorage
 from logitserve.training import pipeline
+from logitserve.training.loading import open_dataset
 from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.loading import open_dataset
-from logitserve.training.schema.options import ColumnOptions
+from logitserve.training.schema.config import load_config
 from logitserve.training.solvers import covariance
 from tests.training.solvers.tables import get_estimates, list_terms, simulate_table
 
@@ -33,8 +32,7 @@ EXTRA_COLUMNS = {
 
 @contextmanager
 def open_table_dataset(table, **columns):
-    options, reading = ColumnOptions(target="y", **columns), SourceOptions()
-    with open_dataset("m", table, options, TrainingConfig(), reading, None, lambda note: None) as dataset:
+    with open_dataset("m", load_config(None, table, {"target": "y", **columns}), None, lambda note: None) as dataset:
         yield dataset
 
 

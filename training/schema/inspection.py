@@ -1,0 +1,75 @@
+"""What `inspect` prints: the inferred config, with the evidence and the questions as comments."""
+
+import json
+import os
+import textwrap
+from collections import defaultdict
+from typing import Any
+
+from logitserve.exceptions import InputError
+from logitserve.messages import Message, MessageLike, Notifier, Option, OptionGroup
+from logitserve.model.names import format_list
+from logitserve.tables.sources import open_table
+from logitserve.training.schema.config import Config
+from logitserve.training.schema.config_text import format_column, format_keys, format_options, is_key
+from logitserve.training.schema.dataset_summary import describe_feature
+from logitserve.training.schema.roles import SHORTHANDS
+from logitserve.training.schema.type_inference import Schema, infer_schema
+
+
+def describe_table(config: Config, notify: Notifier) -> str:
+    if config.data is None or not config.options.target:
+        raise InputError(t"To inspect a table, pass {Option('data')} and {Option('target')}.")
+    with open_table(config.data, config.reading, [config.options.target], multipass=True) as table:
+        schema = infer_schema(table, config, None)
+        for note in table.notes:
+            notify(note)
+    data = os.fspath(config.data) if isinstance(config.data, str | os.PathLike) and config.data != "-" else None
+    questions = [problem.message for problem in schema.problems if not problem.location]
+    header = "".join(map(_format_comment, [*schema.notes[None], *questions]))
+    options = format_options(config, data=data, positive=schema.positive)
+    return "\n".join([header + options, *(_format_table(schema, index) for index in range(len(schema.columns)))])
+
+
+def _format_table(schema: Schema, index: int) -> str:
+    name, column = schema.rows.names[index], schema.columns[index]
+    questions = [Message("Question: ", each.message) for each in schema.problems if each.location == (name,)]
+    evidence: list[MessageLike] = [f"{column.distinct_count:,} distinct values"]
+    if index == schema.rows.roles.target:
+        evidence = [f"The target, {name}: {format_list(schema.rows.spelling)}"]
+    elif index in schema.rows.features and not questions:
+        evidence = [f"{evidence[0]}; {describe_feature(schema.rows.features[index])}"]
+    comments = "".join(map(_format_comment, [*evidence, *([] if questions else schema.notes[index]), *questions]))
+    if not is_key(name, schema.rows.names):
+        return comments
+    given, resolved = schema.rows.roles.columns[index], schema.resolve_column(index)
+    if not questions:
+        return comments + format_column(name, resolved)
+    # The header stays, so that a key that the user adds below it belongs to this column.
+    header = format_column(name, resolved.model_copy(update={"keep": True})).partition("\n")[0]
+    keys = given.model_dump(exclude_defaults=True)
+    inferred = {key: value for key, value in resolved.model_dump(exclude_defaults=True).items() if key not in keys}
+    return f"{comments}{header}\n{format_keys(keys)}{textwrap.indent(format_keys(inferred), '# ')}"
+
+
+def _format_comment(message: MessageLike) -> str:
+    """A line break or a control character from the table cannot end the comment."""
+    text = Message(message).render(_format_as_keys).replace("Pass `", "Set `").replace("pass `", "set `")
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 118, break_long_words=False, break_on_hyphens=False))
+
+
+def _format_as_keys(options: OptionGroup) -> str:
+    """The keys of the config that have the effect of `options`."""
+    keys: dict[str, Any] = defaultdict(list)
+    for option in options:
+        if option.name in ("missing", "map"):
+            keys[option.name].append(option.value)
+        else:
+            keys |= SHORTHANDS.get(option.name, {option.name: option.value})
+    return " and ".join(f"`{_format_key(key, value)}`" for key, value in keys.items())
+
+
+def _format_key(key: str, value: object) -> str:
+    """On one line, where the library would give each item of a list its own."""
+    return key if value is None else f"{key} = {json.dumps(value, ensure_ascii=False)}"

@@ -21,7 +21,8 @@ from logitserve.exceptions import UnsupportedFormatError
 from logitserve.messages import Message
 from logitserve.model.names import truncate_text
 from logitserve.protocol import PARQUET, XLSX
-from logitserve.tables.options import Limits, OutputFormat, ReadOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import OutputFormat, ReadOptions
 
 if TYPE_CHECKING:
     from logitserve.scoring.scorer import ScoredBatch

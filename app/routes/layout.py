@@ -17,7 +17,8 @@ from logitserve.messages import Message
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.names import truncate_text
 from logitserve.protocol import FileColumn, FileLayout, Note
-from logitserve.tables.options import Limits, ReadOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from logitserve.tables.table import Table

@@ -25,7 +25,8 @@ from logitserve.monitoring.options import MonitorOptions, check_challenger
 from logitserve.monitoring.outcomes import OutcomeCollector
 from logitserve.monitoring.results import MonitorResult
 from logitserve.protocol import OutcomeReceipt
-from logitserve.tables.options import Limits, ReadOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from logitserve.app.observability.prediction_log import PredictionLog

@@ -9,7 +9,8 @@ from logitserve.messages import Message, Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.ids import find_id_column, normalize_id, normalize_text
 from logitserve.model.names import format_list, normalize_level, truncate_text
-from logitserve.tables.options import Limits, ReadOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from logitserve.tables.table import Table

@@ -15,7 +15,8 @@ from logitserve.options import PredictOptions
 from logitserve.scoring.layout import list_expected_names
 from logitserve.scoring.scorer import ScoredBatch, Scorer
 from logitserve.tables.frames import convert_like, is_dask_frame
-from logitserve.tables.options import Limits, OutputFormat, ReadOptions, SourceOptions, WriteOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import OutputFormat, ReadOptions, SourceOptions, WriteOptions
 from logitserve.tables.output import choose_output_format, open_output
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch, build_frame

@@ -10,11 +10,7 @@ import orjson
 import polars as pl
 
 from logitserve.model.features import Integers
-
-
-class Percent(float):
-    """The fraction that a spreadsheet displays as a percentage: 0.7 for 70%."""
-
+from logitserve.tables.readers.sheet import Percent
 
 _MIXED_FIELDS = {
     "number": pl.Float64(),

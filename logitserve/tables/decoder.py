@@ -30,13 +30,13 @@ from logitserve.tables.numbers import (
     parse_quantity,
 )
 from logitserve.tables.options import ReadOptions
+from logitserve.tables.readers.sheet import UNCALCULATED
 
-__all__ = ["MISSING_NUMBERS", "MISSING_TEXT", "UNCALCULATED", "Decoder", "Numbers", "format_text"]
+__all__ = ["MISSING_NUMBERS", "MISSING_TEXT", "Decoder", "Numbers", "format_text"]
 
 # In a column of text, NA may be a real level (North America, not applicable); among numbers it is a missing value.
 MISSING_TEXT = ("", "?", "n/a", "#n/a", "nan", "null")
 MISSING_NUMBERS = (*MISSING_TEXT, "na", "<na>")
-UNCALCULATED = "#UNCALCULATED"  # stands for a formula that has no stored result
 
 _SPREADSHEET_ERRORS = {UNCALCULATED, "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _BOOLEAN_CODES = {"1": "true", "0": "false"}

@@ -11,7 +11,7 @@ import polars as pl
 
 from logitserve.exceptions import UnsupportedFormatError
 from logitserve.tables.cells import MIXED, build_column
-from logitserve.tables.table import Contents, RecordBatch, build_frame, slice_batches
+from logitserve.tables.table import Contents, RecordBatch, build_frame
 
 FRAME_NAME = "The DataFrame"
 
@@ -29,19 +29,8 @@ def is_dask_frame(source: object) -> bool:
 
 
 @dataclass(frozen=True)
-class FramePartition:
-    frame: pl.DataFrame
-    source: str
-
-    def __iter__(self) -> Iterator[RecordBatch]:
-        positions = range(1, len(self.frame) + 1)
-        for rows in slice_batches(*self.frame.shape):
-            yield RecordBatch(self.frame.slice(rows.start, rows.stop - rows.start), self.source, positions[rows])
-
-
-@dataclass(frozen=True)
 class _DaskPartition:
-    delayed: Any  # gives a `FramePartition`
+    delayed: Any  # gives a list of batches
 
     def __iter__(self) -> Iterator[RecordBatch]:
         yield from self.delayed.compute()
@@ -59,14 +48,8 @@ def read_frame(source: Any) -> Contents:
             kind = type(source).__name__
             raise UnsupportedFormatError(f"A table must be a path, or a pandas, polars or Dask DataFrame; got {kind}.")
         source = pl.DataFrame(source)
-    batches = list(_convert_frame(source, FRAME_NAME))
-    return Contents(
-        source.columns if isinstance(source, pl.DataFrame) else list(map(str, source.columns.tolist())),
-        batches[0],
-        [[batch] for batch in batches],
-        len(source),
-        is_in_memory=True,
-    )
+    names = source.columns if isinstance(source, pl.DataFrame) else list(map(str, source.columns.tolist()))
+    return Contents.from_batch(names, _convert_frame(source, FRAME_NAME))
 
 
 def _has_named_index(frame: Any) -> bool:
@@ -79,15 +62,12 @@ def _read_dask_frame(source: Any) -> Contents:
 
     convert = delayed(_convert_frame)
     parts = [convert(part, f"{FRAME_NAME}, partition {index}") for index, part in enumerate(source.to_delayed())]
-    head = delayed(_get_first_batch)(parts[0]).compute()
+    parts = [part.split() for part in parts]
+    head = parts[0][0].compute()
     return Contents([str(name) for name in source.columns], head, [_DaskPartition(part) for part in parts])
 
 
-def _get_first_batch(partition: FramePartition) -> RecordBatch:
-    return next(iter(partition))
-
-
-def _convert_frame(frame: Any, name: str) -> FramePartition:
+def _convert_frame(frame: Any, name: str) -> RecordBatch:
     if isinstance(frame, pl.DataFrame):
         columns = frame.get_columns()
         for index, dtype in enumerate(frame.dtypes):
@@ -99,7 +79,7 @@ def _convert_frame(frame: Any, name: str) -> FramePartition:
         columns = [cells.slice(offset, length) for offset in range(0, len(cells), length)]
     else:
         columns = [_convert_series(series) for _, series in frame.items()]
-    return FramePartition(build_frame(columns), name)
+    return RecordBatch(build_frame(columns), name, range(1, len(frame) + 1))
 
 
 def _has_one_number_dtype(frame: Any) -> bool:

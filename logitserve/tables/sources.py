@@ -19,7 +19,8 @@ from logitserve.messages import Message, Option
 from logitserve.model.names import format_list, normalize_name
 from logitserve.tables.decoder import Decoder
 from logitserve.tables.frames import FRAME_NAME, is_dask_frame, read_frame
-from logitserve.tables.options import Limits, ReadOptions, SourceOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import ReadOptions, SourceOptions
 from logitserve.tables.partitions import CACHE_MEMORY_BYTES, Batches, CacheStorage
 from logitserve.tables.readers.directory import list_files, read_files
 from logitserve.tables.readers.files import FileReader
@@ -55,7 +56,7 @@ def open_table(
             from logitserve.tables.cluster import connect_client
 
             client = connect_client(scheduler, resources)
-        reader = FileReader(options, keys - {""}, limits, splits_text=client is not None)
+        reader = FileReader(options, keys - {""}, limits, is_distributed=client is not None)
         name, contents = _read_source(source, reader, resources)
         if contents.delimiter is None and contents.sheet is None:
             _name_typed_columns(contents, options, name)

@@ -71,6 +71,20 @@ class RecordBatch:
         errors = None if self.parse_errors is None else self.parse_errors.filter(mask)
         return type(self)(self.frame.filter(mask), self.source, self.lines.filter(mask), errors, self.position_name)
 
+    def split(self) -> list[Self]:
+        """Return at least one batch, each of at most the usual size."""
+        if len(self) <= choose_batch_size(self.frame.width):
+            return [self]
+        return [
+            replace(
+                self,
+                frame=self.frame[rows],
+                positions=self.positions[rows],
+                parse_errors=None if self.parse_errors is None else self.parse_errors[rows],
+            )
+            for rows in slice_batches(*self.frame.shape)
+        ]
+
     def cast(self, dtypes: Sequence[pl.DataType]) -> Self:
         return replace(self, frame=build_frame(map(cast_column, self.frame, dtypes, strict=True)))
 
@@ -102,10 +116,15 @@ class Contents:
     is_local: bool = False  # whether only this process can read its partitions
     dtypes: list[pl.DataType] | None = None  # if the format declares them
     delimiter: str | None = None
-    encoding: str | None = None
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)
     notes: list[MessageLike] = field(default_factory=list)
+
+    @classmethod
+    def from_batch(cls, header: list[str] | None, whole: RecordBatch) -> Self:
+        """Return the contents of a table that is in memory."""
+        batches = whole.split()
+        return cls(header, batches[0], [[batch] for batch in batches], len(whole), is_in_memory=True)
 
     @cached_property
     def head(self) -> RecordBatch:

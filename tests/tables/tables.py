@@ -11,7 +11,8 @@ from logitserve.model.predictor import Predictor
 from logitserve.options import PredictOptions
 from logitserve.scoring.table_scoring import score_upload
 from logitserve.store.versions import Store, get_bundled_directory
-from logitserve.tables.options import Limits, ReadOptions, WriteOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import ReadOptions, WriteOptions
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
 from tests.support.commands import run_cli

@@ -2,7 +2,10 @@
 
 import gzip
 import io
+import os
 import re
+import signal
+from functools import partial
 
 import polars as pl
 import pyarrow as pa
@@ -10,7 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from logitserve.exceptions import LimitExceededError
-from logitserve.tables.options import Limits
+from logitserve.tables.limits import Limits
+from logitserve.tables.readers.child_process import call_in_child
 from tests.tables.tables import make_raw_workbook, make_workbook, make_zip, score_body
 
 LIMITS = Limits(max_rows=10_000, max_bytes=1 << 20)
@@ -84,6 +88,19 @@ def test_an_upload_beyond_the_limits_is_rejected(name):
     assert len(content) < LIMITS.max_bytes
     with pytest.raises(LimitExceededError):
         score_body(content, LIMITS)
+
+
+@pytest.mark.parametrize("function", [partial(bytearray, 1 << 30), os.abort], ids=["memory", "crash"])
+def test_a_child_process_that_dies_is_replaced(function):
+    with pytest.raises(LimitExceededError, match="384 MiB"):
+        call_in_child(function, "The file", LIMITS)
+    assert call_in_child(os.getpid, "The file", LIMITS) != os.getpid()
+
+
+def test_a_child_process_is_stopped_at_its_timeout(monkeypatch):
+    monkeypatch.setattr(Limits, "max_child_seconds", 0.05)
+    with pytest.raises(LimitExceededError, match="seconds"):
+        call_in_child(signal.pause, "The file", LIMITS)
 
 
 @pytest.mark.parametrize("output_format", ["csv", "xlsx", "parquet"])

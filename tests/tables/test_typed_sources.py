@@ -3,7 +3,7 @@
 import errno
 import gzip
 import os
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
 from tests.support.commands import run_cli
 from tests.support.samples import P_PASS, parse_csv
-from tests.tables.tables import CLEAN, get_probabilities, read_rows, score_body, score_content
+from tests.tables.tables import CLEAN, encode_content, get_probabilities, read_rows, score_body, score_content
 
 MARKS = pl.read_csv(CLEAN.encode())
 
@@ -54,6 +54,21 @@ def test_parquet_keeps_its_types_nulls_and_dictionaries():
         assert scored[:, :6].equals(pl.read_parquet("in.parquet"))
         assert scored[:, :6].schema == pl.read_parquet("in.parquet").schema
         assert scored["probability_pass"].to_list() == [pytest.approx(P_PASS), None]
+
+
+def test_spark_timestamps_and_wide_decimals_come_back_unchanged():
+    wide = Decimal("1" * 45 + ".25")
+    columns = {
+        "mark1": pa.array([Decimal(70)], pa.decimal256(76, 38)),
+        "mark2": [70],
+        "valid_to": [datetime(9999, 12, 31)],
+        "amount": pa.array([wide], pa.decimal256(50, 2)),
+    }
+    pq.write_table(pa.table(columns), "in.parquet", use_deprecated_int96_timestamps=True)
+    for text in (run_cli("score", "exam", "in.parquet").out, score_body(Path("in.parquet").read_bytes()).content):
+        [row] = pl.read_csv(encode_content(text), infer_schema=False).to_dicts()
+        assert (row["valid_to"], Decimal(row["amount"])) == ("9999-12-31", wide)
+        assert float(row["probability_pass"]) == pytest.approx(P_PASS)
 
 
 def test_row_groups_are_read_in_batches_and_in_order(monkeypatch):

@@ -50,6 +50,36 @@ def test_an_xls_workbook_is_read():
     assert get_probabilities(score_content(make_xls(CELLS))) == get_probabilities(score_content(CLEAN))
 
 
+@pytest.mark.parametrize(
+    ("value", "number_format"),
+    [
+        (date(2024, 1, 31), "yyyy-mm-dd"),
+        (datetime(2024, 1, 31, 9, 5), "yyyy-mm-dd hh:mm"),
+        (time(9, 5), "hh:mm"),
+        (1.5, "[h]:mm:ss"),
+        (0.07, "0%"),
+        (True, "General"),
+        (7, "000"),
+    ],
+)
+def test_a_cell_of_an_xls_workbook_reads_as_in_xlsx(value, number_format):
+    rows = [["cell"], [value]]
+    xls, xlsx = make_xls(rows, number_format), make_formatted_workbook(rows, A2=number_format)
+    assert read_rows(xls)[1].frame.rows() == read_rows(xlsx)[1].frame.rows()
+
+
+def test_an_xls_workbook_has_hidden_sheets_and_merged_ranges():
+    book, file = xlwt.Workbook(), io.BytesIO()
+    hidden, sheet = book.add_sheet("old"), book.add_sheet("new")
+    hidden.visibility = 1
+    hidden.write(0, 0, "site")
+    sheet.write(0, 0, "site")
+    sheet.write_merge(1, 2, 0, 0, "east")
+    book.save(file)
+    table, rows = read_rows(file.getvalue(), ["site"])
+    assert (table.sheets, rows.frame.rows()) == (["new"], [("east",), ("east",)])
+
+
 def test_a_hidden_sheet_is_read_only_by_name():
     content = make_workbook(hide_first_sheet, old=CELLS, new=[["Test 1", "Test 2"], [70, 70]])
     with pytest.raises(InputError) as caught:

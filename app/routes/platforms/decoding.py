@@ -11,7 +11,7 @@ from logitserve.messages import Message
 from logitserve.model.features import Feature
 from logitserve.model.names import format_list, normalize_name, truncate_text
 from logitserve.options import parse_options
-from logitserve.tables.options import MAX_COLUMNS
+from logitserve.tables.limits import MAX_COLUMNS
 
 _ROW_KEYS = ("instances", "inputs", "dataframe_records", "dataframe_split")
 _OPTION_KEYS = ("params", "parameters")  # of MLflow, and of Vertex AI

@@ -22,7 +22,8 @@ from logitserve.app.service import get_service
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message
 from logitserve.options import PredictOptions
-from logitserve.tables.options import Limits, ReadOptions
+from logitserve.tables.limits import Limits
+from logitserve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from logitserve.scoring.scorer import ScoredBatch

@@ -1,24 +1,24 @@
 """CSV and other delimited text: its dialect and header. `records` parses the rows."""
 
+import codecs
 import csv
 import io
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO
 
 import polars as pl
 
 from logitserve.tables.formulas import may_have_escapes, unescape_formulas
-from logitserve.tables.options import MAX_COLUMNS, Limits, ReadOptions
+from logitserve.tables.limits import MAX_COLUMNS, check_column_count
 from logitserve.tables.readers.header import (
     SAMPLE_CELL_COUNT,
     SAMPLE_ROW_COUNT,
     Record,
-    check_column_count,
     find_header,
 )
+from logitserve.tables.readers.input_file import InputFile
 from logitserve.tables.readers.records import RecordParser, count_lines, make_csv_error, normalize_spaces
 from logitserve.tables.readers.text import ENCODING_SAMPLE_SIZE, RewoundStream, TextReader, detect_encoding
 from logitserve.tables.table import Contents, RecordBatch
@@ -29,13 +29,11 @@ _DELIMITERS = [",", ";", "\t", "|", " "]
 _HEAD_LENGTH = 1 << 20
 
 
-def read_delimited(
-    file: IO[bytes], source: str, options: ReadOptions, expected: Collection[str], limits: Limits | None, size: int
-) -> Contents:
-    """`size` is the file's, or 0 if it is not known."""
-    sample = file.read(ENCODING_SAMPLE_SIZE)
+def read_file(file: InputFile) -> Contents:
+    source, options, expected = file.source, file.options, file.expected
+    sample = file.stream.read(ENCODING_SAMPLE_SIZE)
     encoding = options.encoding or detect_encoding(sample, source)
-    reader = TextReader.open(io.BufferedReader(RewoundStream(sample, file)), source, encoding)
+    reader = TextReader.open(io.BufferedReader(RewoundStream(sample, file.stream)), source, encoding)
     for _ in range(options.skip_rows):
         if not reader.read_lines():
             break
@@ -47,14 +45,15 @@ def read_delimited(
     lines.seek(0)
     for _ in range(header.first_line - first_line):
         lines.readline()
-    parser = RecordParser(source, delimiter, header.column_count, limits)
+    parser = RecordParser(source, delimiter, header.column_count, file.limits)
     batches = parser.parse_stream(reader, header.first_line, lines.read())
     head = next(batches)
     if not options.encoding and not encoding.startswith("utf"):
         header.notes.append(f"Read the text as {encoding}.")
     if header.names and any(map(may_have_escapes, header.names)):
         header.names = unescape_formulas(pl.Series(header.names)).to_list()
-    return Contents(
+    size = file.path.stat().st_size if file.path else 0
+    contents = Contents(
         header.names,
         head,
         [chain([head], batches)],
@@ -62,9 +61,13 @@ def read_delimited(
         is_streamed=True,
         is_local=True,
         delimiter=delimiter,
-        encoding=encoding,
         notes=header.notes,
     )
+    extends_ascii = '\r\n"'.encode(encoding).removeprefix(codecs.BOM_UTF8) == b'\r\n"'
+    if file.is_distributed and file.path and extends_ascii and len(head):
+        contents.partitions = _split_file(file.path, encoding, parser, head.positions[0])
+        contents.is_streamed = contents.is_local = False
+    return contents
 
 
 def _detect_delimiter(text: str, expected: Collection[str]) -> str:
@@ -137,14 +140,11 @@ class DelimitedPartition:
         return self.parser.parse_stream(TextReader.open(content, self.parser.source, self.encoding), self.first_line)
 
 
-def split_delimited(path: Path, contents: Contents) -> list[DelimitedPartition]:
+def _split_file(path: Path, encoding: str, parser: RecordParser, line: int) -> list[DelimitedPartition]:
     """Partitions of a file whose encoding extends ASCII. Each ends at a line break outside quotes.
 
     Stray quotes can misplace a boundary. The partition before it then ends inside quotes, which is an error.
     """
-    assert contents.delimiter and contents.encoding
-    parser = RecordParser(contents.head.source, contents.delimiter, contents.head.frame.width)
-    line = contents.head.positions[0]
     with path.open(encoding="latin-1", newline="") as file:  # one character a byte
         start = sum(map(len, islice(file, line - 1)))
         partitions = []
@@ -155,6 +155,6 @@ def split_delimited(path: Path, contents: Contents) -> list[DelimitedPartition]:
                     break
                 text, quote_count = text + extra, quote_count + extra.count('"')
             byte_range = range(start, start + len(text))
-            partitions.append(DelimitedPartition(path.resolve(), byte_range, line, contents.encoding, parser))
+            partitions.append(DelimitedPartition(path, byte_range, line, encoding, parser))
             start, line = byte_range.stop, line + count_lines(text)
     return partitions

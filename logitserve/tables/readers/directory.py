@@ -122,7 +122,7 @@ class _File:
 
 def read_files(name: str, paths: list[Path], reader: FileReader) -> Contents:
     """Directories named `key=value` add a column, as in Hive. The first file with rows gives the schema."""
-    reader = replace(reader, splits_text=False)
+    reader = replace(reader, is_distributed=False)
     for path in paths:
         with ExitStack() as resources:
             contents = reader.read_path(path, resources, str(path))

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
-from logitserve.exceptions import InputError, LimitExceededError, Problem
+from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.ids import PERSON_WORDS, is_id_name
 from logitserve.model.names import normalize_name, to_snake_case
 from logitserve.tables.decoder import MISSING_NUMBERS
+from logitserve.tables.limits import check_column_count
 from logitserve.tables.numbers import NUMBER_LIKE
-from logitserve.tables.options import MAX_COLUMNS, ReadOptions
+from logitserve.tables.options import ReadOptions
 
 SAMPLE_ROW_COUNT = 200
 SAMPLE_CELL_COUNT = 50_000
@@ -103,11 +104,6 @@ def split_names(columns: str) -> list[str]:
         return next(csv.reader([" ".join(columns.splitlines())]), [])
     except csv.Error as error:
         raise InputError(t"{Option('columns')} is invalid: {error}.") from None
-
-
-def check_column_count(count: int, source: str) -> None:
-    if count > MAX_COLUMNS:
-        raise LimitExceededError(f"{source} has over {MAX_COLUMNS:,} columns.")
 
 
 def _find_start(records: Sequence[Record], expected: Collection[str], *, may_have_header: bool) -> tuple[int, bool]:

@@ -9,10 +9,10 @@ from typing import IO, Any
 import orjson
 import polars as pl
 
-from logitserve.exceptions import InputError, LimitExceededError
+from logitserve.exceptions import InputError, LimitExceededError, UnsupportedFormatError
 from logitserve.tables.cells import build_column, choose_dtype
-from logitserve.tables.options import MAX_LINE_LENGTH, Limits
-from logitserve.tables.readers.header import check_column_count
+from logitserve.tables.limits import MAX_LINE_LENGTH, Limits, check_column_count
+from logitserve.tables.readers.input_file import InputFile
 from logitserve.tables.table import Contents, RecordBatch, build_frame, slice_batches
 
 type Line = tuple[int, dict[str, Any] | None]  # its number, and its object; None if it holds anything else
@@ -22,8 +22,12 @@ _CHUNK_SIZE = 1 << 20
 _NAN = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN')
 
 
-def read_json_lines(file: IO[bytes], source: str, limits: Limits | None) -> Contents:
-    """`file` is read twice, since any line may add a key or a type."""
+def read_file(input_file: InputFile) -> Contents:
+    """The file is read twice, since any line may add a key or a type."""
+    file, source, limits = input_file.open_seekable(), input_file.source, input_file.limits
+    if b"[" in file.read(4096).partition(b"{")[0]:
+        raise UnsupportedFormatError(f"{source} is a JSON array. Save it as JSON Lines, with one object a line.")
+    file.seek(0)
     types: dict[str, set[type]] = {}
     row_count = 0
     for lines in _parse_chunks(file, source, limits):

@@ -13,7 +13,7 @@ import polars as pl
 from logitserve.exceptions import InputError
 from logitserve.model.names import truncate_text
 from logitserve.tables.formulas import may_have_escapes, unescape_formulas
-from logitserve.tables.options import MAX_LINE_LENGTH, Limits
+from logitserve.tables.limits import MAX_LINE_LENGTH, Limits
 from logitserve.tables.readers.text import TextReader
 from logitserve.tables.table import RecordBatch, build_frame, slice_batches
 

@@ -9,7 +9,7 @@ from typing import IO
 
 from logitserve.exceptions import InputError, LimitExceededError, Problem, UnsupportedFormatError
 from logitserve.messages import Message, Option
-from logitserve.tables.options import MAX_LINE_LENGTH, Limits
+from logitserve.tables.limits import MAX_LINE_LENGTH, Limits
 
 ENCODING_SAMPLE_SIZE = 4 << 20
 

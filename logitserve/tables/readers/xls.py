@@ -1,46 +1,49 @@
-"""What calamine does not report about a sheet of an .xls workbook: its size before it is loaded, and its formats."""
+"""An .xls workbook. xlrd reads it, since calamine does not report which cells are percentages."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+import re
+from datetime import timedelta
+from typing import Any
 
 import xlrd
 
-from logitserve.tables.readers.xlsx import SheetMetadata, is_percent_format
+from logitserve.tables.readers.sheet import Percent, Sheet, is_percent_format
+
+_DURATION_FORMAT = re.compile(r"\[(h+|m+|s+)]", re.IGNORECASE)
 
 
-@contextmanager
-def _convert_errors() -> Iterator[None]:
-    """On a corrupt file, xlrd raises whatever its parser happens to run into."""
-    try:
-        yield
-    except Exception as error:
-        raise ValueError(str(error)) from None
+class XlsWorkbook:
+    def __init__(self, content: bytes) -> None:
+        self._book = xlrd.open_workbook(
+            file_contents=content, logfile=io.StringIO(), formatting_info=True, ragged_rows=True
+        )
+        codes = {key: each.format_str or "" for key, each in self._book.format_map.items()}
+        self._format_codes = [codes.get(style.format_key, "") for style in self._book.xf_list]
+        self.visibility = {sheet.name: not sheet.visibility for sheet in self._book.sheets()}
 
+    def load_sheet(self, name: str) -> Sheet:
+        source = self._book.sheet_by_name(name)
+        merged = [((top, left), (bottom - 1, right - 1)) for top, bottom, left, right in source.merged_cells]
+        sheet = Sheet([], merged, [row for row, info in source.rowinfo_map.items() if info.hidden])
+        for row, cells in enumerate(source.get_rows()):
+            for column, cell in enumerate(cells):
+                if cell.value != "":  # A cell that only has a format does not extend the sheet.
+                    sheet.fill_range(((row, column), (row, column)), self._convert_cell(cell))
+        return sheet
 
-class XlsInspector:
-    def __init__(self, file: IO[bytes]) -> None:
-        with _convert_errors():
-            self._book = xlrd.open_workbook(
-                file_contents=file.read(), logfile=io.StringIO(), formatting_info=True, ragged_rows=True, on_demand=True
-            )
-        self.sheet_names: list[str] = self._book.sheet_names()
-        formats = {key for key, each in self._book.format_map.items() if is_percent_format(each.format_str or "")}
-        self._percent_styles = {index for index, style in enumerate(self._book.xf_list) if style.format_key in formats}
-
-    def inspect_sheet(self, name: str) -> SheetMetadata:
-        with _convert_errors():
-            sheet, metadata = self._book.sheet_by_name(name), SheetMetadata()
-        self._book.unload_sheet(name)
-        metadata.hidden_rows = [row for row, info in sheet.rowinfo_map.items() if info.hidden]
-        for row in range(sheet.nrows):
-            for column, value in enumerate(sheet.row_values(row)):
-                if value == "":
-                    continue
-                metadata.row_count, metadata.column_count = row + 1, max(metadata.column_count, column + 1)
-                if isinstance(value, str):
-                    metadata.text_length += len(value)
-                elif sheet.cell_xf_index(row, column) in self._percent_styles:
-                    metadata.percent_cells.append((row, column))
-        return metadata
+    def _convert_cell(self, cell: Any) -> Any:
+        code = self._format_codes[cell.xf_index]
+        match cell.ctype:
+            case xlrd.XL_CELL_BOOLEAN:
+                return bool(cell.value)
+            case xlrd.XL_CELL_ERROR:
+                return xlrd.error_text_from_code[cell.value]
+            case xlrd.XL_CELL_DATE | xlrd.XL_CELL_NUMBER if _DURATION_FORMAT.search(code):
+                return timedelta(days=cell.value)
+            case xlrd.XL_CELL_DATE:
+                moment = xlrd.xldate_as_datetime(cell.value, self._book.datemode)
+                return moment.time() if cell.value < 1 else moment.date() if cell.value.is_integer() else moment
+            case xlrd.XL_CELL_NUMBER if is_percent_format(code):
+                return Percent(cell.value)
+            case _:
+                return cell.value

@@ -14,8 +14,9 @@ import polars as pl
 import xlsxwriter
 
 from logitserve.exceptions import LimitExceededError
-from logitserve.tables.cells import MIXED, Percent, format_nullable_text, has_extreme_dates
+from logitserve.tables.cells import MIXED, format_nullable_text, has_extreme_dates
 from logitserve.tables.decoder import Decoder
+from logitserve.tables.readers.sheet import Percent
 
 _PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)(?:0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)(?P<mark>[.,])[0-9]+)")
 _NUMBER_FORMATS = {

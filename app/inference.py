@@ -1,9 +1,11 @@
-"""The one inference function. Every route decodes its rows to `values` and calls it."""
+"""The one inference function. A codec decodes its rows to `values`, and encodes the result."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +14,6 @@ from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.model.features import Floats
 from logitserve.model.predictor import Predictions
 from logitserve.protocol import RowId
-
-type CellGetter = Callable[[int, int], object]  # from the index of a row and of a feature, to the value as sent
 
 
 class InferenceOptions(NamedTuple):
@@ -24,16 +24,31 @@ class InferenceOptions(NamedTuple):
 
 
 @dataclass(slots=True)
+class Rows[Item]:
+    """The decoded form of `items`. `ids` is None if no row has one."""
+
+    items: Sequence[Item]
+    values: Floats
+    ids: Sequence[RowId | None] | None
+    get_cell: Callable[[int, int], object]  # from the index of a row and of a feature, to the value as sent
+
+
+@dataclass(slots=True)
 class Inference:
-    """`predictions` and `ids` cover the valid rows only. `ids` is None if no row has one."""
+    """`predictions` and `ids` cover the valid rows only."""
 
     loaded: LoadedModel
     threshold: float | None
     predictions: Predictions
     ids: Sequence[RowId | None] | None
-    rejected_count: int
     is_monitored: bool = True
     unseen_levels: Sequence[str] = ()  # the text of each pooled cell, in row-major order
+    rejected_counts: Mapping[str, int] = MappingProxyType({})  # see `count_rejections`
+
+    def drop_predictions(self) -> Self:
+        """Return only the rejections, for a request that fails as a whole."""
+        predictions = self.loaded.predictor.predict(self.predictions.values[:0].copy())
+        return replace(self, predictions=predictions, ids=None, unseen_levels=())
 
 
 type Observer = Callable[[Sequence[Inference]], None]
@@ -44,33 +59,26 @@ def resolve_options(loaded: LoadedModel, options: RowOptions) -> InferenceOption
     return InferenceOptions(loaded.model.resolve_threshold(options.threshold), options.explain, True, options.monitored)
 
 
-def infer(
-    loaded: LoadedModel,
-    values: Floats,
-    options: InferenceOptions,
-    ids: Sequence[RowId | None] | None,
-    get_cell: CellGetter,
-) -> tuple[Inference, list[int]]:
-    """Validate `values` and predict the valid rows. The second result has the indices of the rejected rows."""
+def infer[Item](loaded: LoadedModel, rows: Rows[Item], options: InferenceOptions) -> tuple[Inference, list[int]]:
+    """Validate `rows` and predict the valid ones. The second result has the indices of the rejected rows."""
     predictions, is_rejected = loaded.predictor.predict_valid_rows(
-        np.asfortranarray(values), options.threshold, intervals=options.intervals
+        np.asfortranarray(rows.values), options.threshold, intervals=options.intervals
     )
-    rejected_indices: list[int] = []
-    if is_rejected is not None:
-        rejected_indices, ids = np.flatnonzero(is_rejected).tolist(), ids and list(compress(ids, ~is_rejected))
-    inference = Inference(loaded, options.threshold, predictions, ids, len(rejected_indices), options.is_monitored)
+    inference = Inference(loaded, options.threshold, predictions, rows.ids, options.is_monitored)
     if loaded.pooled_indices is not None and predictions.warning_mask is not None:
-        valid_indices = range(len(values)) if is_rejected is None else np.flatnonzero(~is_rejected).tolist()
-        inference.unseen_levels = list_unseen_levels(loaded, predictions.values, valid_indices, get_cell)
-    return inference, rejected_indices
+        indices = range(len(rows.values)) if is_rejected is None else np.flatnonzero(~is_rejected).tolist()
+        cells = np.argwhere(predictions.values == loaded.pooled_indices).tolist()
+        inference.unseen_levels = [str(rows.get_cell(indices[row], index)) for row, index in cells]
+    if is_rejected is None:
+        return inference, []
+    inference.ids = rows.ids and list(compress(rows.ids, ~is_rejected))
+    return inference, np.flatnonzero(is_rejected).tolist()
 
 
-def list_unseen_levels(
-    loaded: LoadedModel, values: Floats, row_indices: Sequence[int], get_cell: CellGetter
-) -> list[str]:
-    """`row_indices` has the index that `get_cell` takes for each row of `values`."""
-    if loaded.pooled_indices is None:
-        return []
-    return [
-        str(get_cell(row_indices[row], index)) for row, index in np.argwhere(values == loaded.pooled_indices).tolist()
-    ]
+def count_rejections(loaded: LoadedModel, rejected_values: Floats) -> Counter[str]:
+    """Count rows by their first invalid field. The key is "" where no field, or every field, is invalid."""
+    features, is_invalid = loaded.model.features, loaded.predictor.validator.validate(rejected_values)[1]
+    invalid_counts = is_invalid.sum(axis=1)
+    has_field = (invalid_counts > 0) & (invalid_counts < max(2, len(features)))
+    indices = np.where(has_field, is_invalid.argmax(axis=1), -1).tolist()
+    return Counter(features[index].name if index >= 0 else "" for index in indices)

@@ -13,18 +13,15 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 
-from logitserve.app.error_responses import CLIENT_ERRORS, handle_error
+from logitserve.app.codecs.errors import CLIENT_ERRORS, handle_error
+from logitserve.app.codecs.tensors.messages import HEADER_LENGTH
 from logitserve.app.middleware.authentication import OPEN_PATHS, PROBE_PATHS, AuthenticationMiddleware
 from logitserve.app.middleware.dispatch import DirectDispatchMiddleware
 from logitserve.app.middleware.hosts import HostMiddleware, is_loopback
 from logitserve.app.middleware.observability import ObservabilityMiddleware
 from logitserve.app.observability.logs import build_log_config
 from logitserve.app.observability.tracing import get_telemetry_config, get_tracing_middleware, is_tracing_enabled
-from logitserve.app.routes import batch, health, layout, models, monitor, pages, single_row
-from logitserve.app.routes.platforms import endpoints as platforms
-from logitserve.app.routes.v2 import inference as v2_inference
-from logitserve.app.routes.v2 import metadata as v2_metadata
-from logitserve.app.routes.v2.messages import HEADER_LENGTH
+from logitserve.app.routes import health, layout, models, monitor, pages, platforms, predictions, v2
 from logitserve.app.service import Service
 from logitserve.app.settings import Settings, read_settings
 from logitserve.exceptions import LogitserveError
@@ -56,7 +53,7 @@ def create_server_app(service: Service) -> ASGIApp:
 
 
 def _build_api(service: Service, middleware: list[Middleware]) -> FastAPI:
-    other_routes = [route for module in (v2_metadata, models, monitor, pages) for route in module.router.routes]
+    other_routes = [route for module in (v2, models, monitor, pages) for route in module.router.routes]
     app = FastAPI(
         routes=[*_list_direct_routes(service.settings), *other_routes],
         middleware=middleware,
@@ -72,8 +69,7 @@ def _build_api(service: Service, middleware: list[Middleware]) -> FastAPI:
 
 
 def _list_direct_routes(settings: Settings) -> list[BaseRoute]:
-    routers = [platforms.create_router(settings)]
-    routers += [module.router for module in (single_row, batch, v2_inference, health, layout)]
+    routers = [platforms.create_router(settings), predictions.router, v2.inference_router, health.router, layout.router]
     return [route for router in routers for route in router.routes]
 
 

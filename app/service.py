@@ -13,8 +13,8 @@ from logitserve.app.inference import Inference, Observer
 from logitserve.app.limits.body_reader import BodyReader
 from logitserve.app.limits.capacity import Capacity
 from logitserve.app.limits.executor import Executor
+from logitserve.app.limits.micro_batcher import MicroBatcher
 from logitserve.app.limits.time_slice import TimeSlice
-from logitserve.app.micro_batching import MicroBatcher
 from logitserve.app.observability.logs import describe_exception, logger
 from logitserve.app.observability.metrics import Metrics
 from logitserve.app.registry.loaded_model import LoadedModel
@@ -51,7 +51,7 @@ class Service:
         time_slice = TimeSlice()
         self.body_reader = BodyReader(settings, self.capacity, time_slice)
         self.executor = Executor(self.capacity, time_slice)
-        self.batcher = MicroBatcher(self.record_inferences)
+        self.batcher = MicroBatcher()
         self.is_draining = False
         self._maintenance: asyncio.Task[None] | None = None
 

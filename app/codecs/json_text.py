@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 from pydantic_core import from_json, to_json
@@ -38,6 +39,24 @@ def parse_json(text: bytes, subject: str = "The body") -> Any:
     except UnicodeDecodeError:
         cause = "it is not UTF-8 text"
     raise make_syntax_error(cause if text.strip() else "it is empty", subject)
+
+
+def decode_document[T](decoder: msgspec.json.Decoder[T], text: bytes) -> T:
+    """Decode `text`, with null for NaN. Valid JSON of another type raises `msgspec.ValidationError`."""
+    try:
+        try:
+            return decoder.decode(text)
+        except msgspec.DecodeError:
+            # Python's clients write a missing number as NaN, which is not JSON.
+            return decoder.decode(replace_nan_literals(text.removeprefix(BYTE_ORDER_MARK)))
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError as error:
+        raise make_syntax_error(str(error) if text else "it is empty") from None
+    except UnicodeDecodeError:
+        raise make_syntax_error("it is not UTF-8 text") from None
+    except RecursionError:
+        raise make_syntax_error("it is nested too deeply") from None
 
 
 def make_syntax_error(cause: str, subject: str = "The body") -> InputError:

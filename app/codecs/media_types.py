@@ -1,12 +1,23 @@
 """The Content-Type and Accept headers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 
 from starlette.requests import Request
 
+from logitserve.app.codecs.json_text import BYTE_ORDER_MARK
 from logitserve.app.scope import HEADERS_KEY
+
+# What clients send when they are given no type.
+UNSPECIFIC_TYPES = frozenset({"", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain"})
+
+
+def is_json(request: Request, body: bytes) -> bool:
+    media_type = parse_content_type(request)[0]
+    if media_type in UNSPECIFIC_TYPES:
+        return body[:1000].removeprefix(BYTE_ORDER_MARK).lstrip()[:1] in (b"[", b"{", b"")
+    return media_type.endswith("json")
 
 
 def parse_content_type(request: Request) -> tuple[str, Mapping[str, str]]:
@@ -21,7 +32,8 @@ def parse_media_type(header: str) -> tuple[str, Mapping[str, str]]:
     return media_type.strip(), {name.strip(): value.strip(' \t"') for name, _, value in pairs}
 
 
-def choose_media_type(accept: str, offered: Sequence[str]) -> str:
+@lru_cache(64)
+def choose_media_type(accept: str, offered: tuple[str, ...]) -> str:
     """The one that `accept` prefers, or else the first. One with q=0 ranks below those that `accept` omits."""
     qualities = {}
     for media_range, parameters in map(parse_media_type, accept.split(",")):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from logitserve.app.codecs.json_decoder import MalformedRow, Row, RowDecoder
 from logitserve.app.codecs.json_text import format_value
-from logitserve.model.features import Feature
+from logitserve.model.features import Feature, Floats
 from logitserve.model.names import format_list, normalize_name, truncate_text
 from logitserve.model.validation import Validator, decode_value, describe_invalid_value, find_violation
 from logitserve.protocol import ProblemDetail
@@ -35,14 +35,19 @@ class RowInspector:
         self._name_list = format_list(self._names)
         self._describe_unknown_name = lru_cache(256)(self._make_unknown_name_problem)
 
-    def find_problems(self, rows: Sequence[Row], limit: int = MAX_PROBLEMS_PER_ROW) -> list[list[RowProblem]]:
-        """Up to `limit` problems for each of `rows`."""
+    def decode_cells(self, rows: Sequence[Row]) -> tuple[list[Sequence[object]], Floats]:
+        """Return each row's cells as they were sent, and their values. A malformed row is decoded cell by cell."""
         values = self._decoder.build_values(rows)[0].copy()
         cells_by_row: list[Sequence[object]] = list(rows)
         for index, row in enumerate(rows):
             if isinstance(row, MalformedRow) and isinstance(row.document, dict):
                 cells_by_row[index] = cells = [row.document.get(name, _ABSENT) for name in self._names]
                 values[index] = list(map(decode_value, self._features, cells, strict=True))
+        return cells_by_row, values
+
+    def find_problems(self, rows: Sequence[Row], limit: int = MAX_PROBLEMS_PER_ROW) -> list[list[RowProblem]]:
+        """Up to `limit` problems for each of `rows`."""
+        cells_by_row, values = self.decode_cells(rows)
         is_invalid = self._validator.validate(values)[1]
         return [
             list(islice(self._iterate_problems(*arguments), limit))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from logitserve.app.codecs.json_text import WINDOW_BYTES, count_values, replace_nan_literals
@@ -14,7 +15,7 @@ from logitserve.app.limits.capacity import BATCH_ADVICE, LARGE_BODY_BYTES, Capac
 from logitserve.app.limits.time_slice import TimeSlice
 from logitserve.app.scope import HEADERS_KEY
 from logitserve.app.settings import Settings
-from logitserve.exceptions import InputError, LimitExceededError, RequestTimeoutError, UnsupportedFormatError
+from logitserve.exceptions import InputError, LimitExceededError, RequestTimeoutError
 
 _SINGLE_ROW_ADVICE = "This route takes one row; send many to its /batch."
 _SMALL_BODY_BYTES = 8 << 10  # One for each connection takes little memory and time, so they need no accounting.
@@ -40,11 +41,11 @@ class BodyReader:
             if deadline <= monotonic():
                 task.cancel()
 
-    def prepare_json(self, body: bytes) -> bytes:
+    def prepare_json(self, body: bytes, max_rows: int | None = None) -> bytes:
         """`body` as text that is safe to parse whole, with null for each NaN, which DataFrame clients write."""
         if len(body) > LARGE_BODY_BYTES:  # Parsed, `[[],[],...]` takes twenty times its size.
             container_count, value_count = count_values(body)
-            max_value_count = max(20 * self.settings.max_rows, self.settings.max_batch_bytes // 16)
+            max_value_count = max(20 * (max_rows or self.settings.max_rows), self.settings.max_batch_bytes // 16)
             if 4 * container_count + value_count > max_value_count:
                 raise LimitExceededError(f"The body holds over {max_value_count:,} JSON values. {BATCH_ADVICE}")
         return replace_nan_literals(body) if b"NaN" in body else body
@@ -142,5 +143,5 @@ class PendingBody:
 
 def _is_gzip(encoding: bytes) -> bool:
     if (name := encoding.strip().lower()) not in (*_GZIP_ENCODINGS, b"identity", b""):
-        raise UnsupportedFormatError("Content-Encoding must be gzip, or absent.")
+        raise HTTPException(415, "Content-Encoding must be gzip, or absent.")
     return name in _GZIP_ENCODINGS

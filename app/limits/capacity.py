@@ -68,9 +68,16 @@ class Capacity:
         if self.unsent_bytes > self.max_response_bytes:
             raise _make_overload_error(f"Responses of {self.unsent_bytes:,} bytes are waiting to be read")
 
-    def check_row_count(self, row_count: int) -> None:
-        if row_count > self._settings.max_rows:
-            raise LimitExceededError(f"The request has over {self._settings.max_rows:,} rows. {BATCH_ADVICE}")
+    def check_row_count(self, row_count: int, result_size: int = 0, max_rows: int | None = None) -> None:
+        """`result_size` is the least that a row adds to the response. `max_rows` defaults to the setting."""
+        if row_count > (max_rows := max_rows or self._settings.max_rows):
+            raise LimitExceededError(f"The request has over {max_rows:,} rows. {BATCH_ADVICE}")
+        self.check_response_size(row_count * result_size)
+
+    def check_value_count(self, value_count: int) -> None:
+        """Allow as many as an FP32 tensor can hold. One of single bytes would otherwise take eight times its size."""
+        if value_count > (max_value_count := self._settings.max_batch_bytes // 4):
+            raise LimitExceededError(f"The request has over {max_value_count:,} values. {BATCH_ADVICE}")
 
     def check_response_size(self, byte_count: int) -> None:
         if byte_count > self.max_response_bytes:

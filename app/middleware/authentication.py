@@ -8,13 +8,13 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from logitserve.app.error_responses import get_route_path, make_error_response
+from logitserve.app.codecs.errors import get_route_path, make_error_response
 from logitserve.app.middleware.hosts import is_loopback
 from logitserve.app.scope import HEADERS_KEY
 from logitserve.app.settings import Settings
 from logitserve.exceptions import AuthenticationError
 
-PROBE_PATHS = frozenset({"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/ping"})
+PROBE_PATHS = frozenset({"/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/ping", "/health"})
 OPEN_PATHS = PROBE_PATHS | {"/", "/docs"}
 
 _KEY_SYNTAX = "Send it as `Authorization: Bearer KEY` or `X-API-Key: KEY`."

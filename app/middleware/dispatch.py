@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from logitserve.app.error_responses import CLIENT_ERRORS, send_error
+from logitserve.app.codecs.errors import CLIENT_ERRORS, send_error
 from logitserve.app.limits.capacity import Capacity
 
 

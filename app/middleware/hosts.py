@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from logitserve.app.error_responses import get_route_path, send_error
+from logitserve.app.codecs.errors import get_route_path, send_error
 from logitserve.app.scope import HEADERS_KEY
 
 

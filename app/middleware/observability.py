@@ -9,7 +9,7 @@ from time import perf_counter
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from logitserve.app.error_responses import send_error
+from logitserve.app.codecs.errors import send_error
 from logitserve.app.limits.response_sender import CHUNK_BYTES, send_large_body
 from logitserve.app.observability.logs import describe_exception, logger
 from logitserve.app.scope import HEADERS_KEY, SERVICE_KEY

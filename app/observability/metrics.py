@@ -75,10 +75,6 @@ class Metrics:
     def count_request(self, route: str, model: str, status: int, duration: float) -> None:
         self._durations[route, model, status].append(duration)
 
-    def count_rejected_rows(self, loaded: LoadedModel, row_count: int) -> None:
-        """For a request that fails as a whole, and so records no inference."""
-        self._rejected_rows.labels(loaded.model.name).inc(row_count)
-
     def count_inferences(self, inferences: Sequence[Inference]) -> None:
         self._inferences += inferences
         self._pending_cells += sum(map(_count_cells, inferences))
@@ -148,8 +144,8 @@ class Metrics:
             await asyncio.sleep(0)
 
     def _count_rows(self, loaded: LoadedModel, inferences: list[Inference]) -> None:
-        if rejected_count := sum(inference.rejected_count for inference in inferences):
-            self.count_rejected_rows(loaded, rejected_count)
+        if rejected_count := sum(count for inference in inferences for count in inference.rejected_counts.values()):
+            self._rejected_rows.labels(loaded.model.name).inc(rejected_count)
         if values := [inference.predictions.values for inference in inferences if inference.is_monitored]:
             self._inputs.add_values(loaded, np.concatenate(values))
         batches = [inference.predictions for inference in inferences]

@@ -10,6 +10,7 @@ from fastapi.routing import APIRoute
 from starlette.routing import BaseRoute
 
 from logitserve import protocol
+from logitserve.app.codecs.tensors.messages import InferenceRequest, InferenceResponse
 from logitserve.app.middleware.authentication import OPEN_PATHS
 from logitserve.app.openapi.operations import (
     build_error_responses,
@@ -27,8 +28,7 @@ from logitserve.app.openapi.schemas import (
     make_object,
 )
 from logitserve.app.registry.loaded_model import LoadedModel
-from logitserve.app.routes.platforms.endpoints import find_default_name
-from logitserve.app.routes.v2.messages import InferenceRequest, InferenceResponse
+from logitserve.app.routes.platforms import find_default_name
 from logitserve.app.service import Service
 from logitserve.monitoring.options import MonitorOptions
 

@@ -16,7 +16,7 @@ from logitserve.app.openapi.schemas import (
 )
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.layout import LayoutOptions
-from logitserve.app.routes.v2.metadata import DATATYPES
+from logitserve.app.routes.v2 import DATATYPES
 from logitserve.model.artifact import ModelArtifact
 from logitserve.options import Options
 from logitserve.protocol import PARQUET, XLSX

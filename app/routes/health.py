@@ -6,9 +6,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from logitserve.app.codecs.responses import SerializedJSONResponse
 from logitserve.app.limits.response_sender import CHUNK_BYTES
 from logitserve.app.middleware.authentication import check_admin_key
-from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.service import Service, get_service
 from logitserve.exceptions import ServiceUnavailableError
 

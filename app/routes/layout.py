@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
+from logitserve.app.codecs.errors import serialize_context
 from logitserve.app.codecs.query import format_query, parse_query
+from logitserve.app.codecs.responses import SerializedJSONResponse
 from logitserve.app.codecs.uploads import run_on_file
-from logitserve.app.error_responses import serialize_context
-from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.service import get_service
 from logitserve.exceptions import InputError
 from logitserve.messages import Message

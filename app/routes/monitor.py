@@ -10,13 +10,12 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from logitserve.app.codecs.json_text import parse_json
-from logitserve.app.codecs.media_types import choose_media_type
+from logitserve.app.codecs.media_types import choose_media_type, is_json
 from logitserve.app.codecs.query import parse_query
 from logitserve.app.codecs.uploads import run_on_file
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.middleware.authentication import check_log_access
 from logitserve.app.observability.logs import logger
-from logitserve.app.routes.batch import is_json
 from logitserve.app.routes.monitor_process import MonitorJob, run_monitor_process
 from logitserve.app.routes.pages import REPORT_HEADERS
 from logitserve.app.service import get_service
@@ -70,7 +69,7 @@ async def monitor_model(request: Request, name: str) -> Response:
     log, loaded = _get_prediction_log(request), await service.find_model(request.scope, name, None)
     if options.against is not None:
         check_challenger(loaded.model, (await service.find_model(request.scope, name, options.against)).model)
-    media_type = choose_media_type(request.headers.get("accept", ""), ["application/json", "text/html"])
+    media_type = choose_media_type(request.headers.get("accept", ""), ("application/json", "text/html"))
     job = MonitorJob(
         directories=service.registry.store.directories,
         name=name,

@@ -12,8 +12,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
+from logitserve.app.codecs.responses import SerializedJSONResponse
 from logitserve.app.openapi.document import build_document
-from logitserve.app.responses import SerializedJSONResponse
 from logitserve.app.service import Service, get_service
 
 _WEB_DIRECTORY = Path(__file__).parents[1] / "web"

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from logitserve.messages import OptionFormatter
-from logitserve.model.features import Booleans
+from logitserve.model.features import Booleans, Floats
 from logitserve.model.names import normalize_name
 from logitserve.model.predictor import Predictions, Predictor
 from logitserve.options import PredictOptions
@@ -18,32 +18,15 @@ from logitserve.scoring.layout import Layout, match_columns
 from logitserve.tables.cells import make_null_text
 from logitserve.tables.ids import read_ids
 from logitserve.tables.options import WriteOptions
-from logitserve.tables.table import RecordBatch, Table
+from logitserve.tables.table import RecordBatch, Table, build_frame
+from logitserve.tables.writers import Writer
 
 
 @dataclass(frozen=True)
 class ScoredBatch:
     batch: RecordBatch
     added: list[pl.Series]  # in the order of `Scorer.list_added_names`
-    predictions: Predictions  # of the valid rows
-    is_valid: Booleans | None  # None if every row is
-    scorer: Scorer
-
-    @property
-    def row_count(self) -> int:
-        return len(self.batch)
-
-    @property
-    def failed_count(self) -> int:
-        return len(self.batch) - len(self.predictions.values)
-
-    def get_ids(self) -> list[str | None]:
-        """The id of each valid row, as text."""
-        index = self.scorer.layout.find_id_index(self.scorer.predictor.model.id_columns)
-        if index is None:
-            return [None] * len(self.predictions.values)
-        ids = self.batch.get_column(index)
-        return read_ids(ids if self.is_valid is None else ids.filter(self.is_valid)).to_list()
+    failed_count: int
 
 
 @dataclass(frozen=True)
@@ -84,15 +67,29 @@ class Scorer:
         taken = set(map(normalize_name, self.layout.header))
         return [*self.layout.header, *(_find_unused_name(name, taken) for name in self.list_added_names())]
 
+    def read_ids(self, batch: RecordBatch) -> list[str | None] | None:
+        """Return the id of each row, as text, or None if the table has no column of ids."""
+        index = self.layout.find_id_index(self.predictor.model.id_columns)
+        return None if index is None else read_ids(batch.get_column(index)).to_list()
+
     def score_batch(self, batch: RecordBatch) -> ScoredBatch:
         values = self.layout.decode_values(batch)
-        predictions, is_rejected = self.predictor.predict_valid_rows(values, self.threshold)
+        return self.describe_batch(batch, values, *self.predictor.predict_valid_rows(values, self.threshold))
+
+    def describe_batch(
+        self, batch: RecordBatch, values: Floats, predictions: Predictions, is_rejected: Booleans | None
+    ) -> ScoredBatch:
+        """Build the added columns from the result of `Predictor.predict_valid_rows` for `values`."""
         added = self._build_columns(predictions)
         if is_rejected is None:
-            return ScoredBatch(batch, [*added, batch.errors], predictions, None, self)
+            return ScoredBatch(batch, [*added, batch.errors], 0)
         errors = self.layout.validate_values(batch, values, self.format_options)[1]
-        added = insert_null_rows(added, is_rejected)
-        return ScoredBatch(batch, [*added, errors], predictions, ~is_rejected, self)
+        return ScoredBatch(batch, [*insert_null_rows(added, is_rejected), errors], int(is_rejected.sum()))
+
+    def encode_batch(self, scored: ScoredBatch, writer: Writer) -> Any:
+        """Return the input's columns and the added ones, as a part for `writer.write_file`."""
+        number_columns = () if scored.failed_count else self.layout.number_columns
+        return writer.encode_frame(build_frame([*scored.batch.frame.get_columns(), *scored.added]), number_columns)
 
     @cached_property
     def _warning_messages(self) -> list[str]:

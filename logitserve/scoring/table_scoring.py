@@ -1,28 +1,24 @@
-"""Scoring a whole table: to a file, to a DataFrame, or to the body of a response."""
+"""Scoring a whole table: to a file, or to a DataFrame."""
 
-import io
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
 import polars as pl
 
-from logitserve.messages import Message, Notifier, OptionFormatter, format_keywords
+from logitserve.messages import Notifier, OptionFormatter, format_keywords
 from logitserve.model.predictor import Predictor
 from logitserve.options import PredictOptions
 from logitserve.scoring.layout import list_expected_names
-from logitserve.scoring.scorer import ScoredBatch, Scorer
+from logitserve.scoring.scorer import Scorer
 from logitserve.tables.frames import convert_like, is_dask_frame
-from logitserve.tables.limits import Limits
-from logitserve.tables.options import OutputFormat, ReadOptions, SourceOptions, WriteOptions
+from logitserve.tables.options import SourceOptions, WriteOptions
 from logitserve.tables.output import choose_output_format, open_output
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch, build_frame
 from logitserve.tables.writers import Writer, create_writer
-
-_BYTES_PER_ADDED_CELL = 16
 
 
 @dataclass
@@ -30,14 +26,6 @@ class ScoringSummary:
     row_count: int
     failed_count: int
     error_column: str
-
-
-@dataclass(frozen=True)
-class ScoredUpload:
-    content: bytes
-    row_count: int
-    failed_count: int
-    notes: list[Message]
 
 
 @dataclass(frozen=True)
@@ -85,53 +73,9 @@ def score_frame(
     return convert_like(frames[0] if len(frames) == 1 else pl.concat(frames), source)
 
 
-def score_upload(
-    body: bytes,
-    predictor: Predictor,
-    options: PredictOptions,
-    reading: ReadOptions,
-    writing: WriteOptions,
-    *,
-    output_format: OutputFormat,
-    limits: Limits,
-    format_options: OptionFormatter,
-    on_batch: Callable[[ScoredBatch], object],
-) -> ScoredUpload:
-    with open_table(body, reading, list_expected_names(predictor.model.features), limits=limits) as table:
-        scorer = Scorer.for_table(table, predictor, options, format_options, writing)
-        names = scorer.list_output_names()
-        writer = create_writer(output_format, names, table, writing)
-
-        def score_batches() -> Iterator[_Part]:
-            row_count = byte_count = 0
-            for batch in table.batches:
-                row_count += len(batch)
-                limits.check_output(row_count * (len(names) - table.column_count) * _BYTES_PER_ADDED_CELL)
-                if output_format == "xlsx":
-                    limits.check_sheet(row_count * len(names))
-                on_batch(scored := scorer.score_batch(batch))
-                part = _encode_part(writer, scored)
-                byte_count += _measure_text(scored.added) if output_format != "csv" else len(part.content)
-                limits.check_output(byte_count)
-                yield part
-
-        output = io.BytesIO()
-        summary = _write_parts(writer, score_batches(), output, names[-1])
-    return ScoredUpload(output.getvalue(), summary.row_count, summary.failed_count, list(map(Message, table.notes)))
-
-
-def _measure_text(columns: list[pl.Series]) -> int:
-    return sum(int(column.str.len_bytes().cast(pl.Int64).sum()) for column in columns if column.dtype == pl.String)
-
-
 def _score_part(scorer: Scorer, writer: Writer, batch: RecordBatch) -> _Part:
-    return _encode_part(writer, scorer.score_batch(batch))
-
-
-def _encode_part(writer: Writer, scored: ScoredBatch) -> _Part:
-    number_columns = () if scored.failed_count else scored.scorer.layout.number_columns
-    content = writer.encode_frame(build_frame([*scored.batch.frame.get_columns(), *scored.added]), number_columns)
-    return _Part(content, scored.row_count, scored.failed_count)
+    scored = scorer.score_batch(batch)
+    return _Part(scorer.encode_batch(scored, writer), len(batch), scored.failed_count)
 
 
 def _write_parts(writer: Writer, parts: Iterable[_Part], file: IO[bytes], error_column: str) -> ScoringSummary:

@@ -8,7 +8,7 @@ from tests.support.samples import MARKS
 from tests.support.servers import serve
 
 ORIGIN = "https://app.example"
-OPEN_PATHS = {"/", "/docs", "/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/ping"}
+OPEN_PATHS = {"/", "/docs", "/health/live", "/health/ready", "/v2/health/live", "/v2/health/ready", "/ping", "/health"}
 
 
 @pytest.fixture(scope="module")

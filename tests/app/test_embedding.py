@@ -102,6 +102,25 @@ def test_an_observer_sees_each_predicted_row_and_can_reject_the_request(path, ar
     assert (inference.ids, inference.threshold, inference.predictions.values[0].tolist()) == (ids, 0.5, [70, 70])
 
 
+@pytest.mark.parametrize(
+    ("path", "arguments", "expected"),
+    [
+        ("/predict/exam", {"json": {"mark1": 70}}, {"mark2": 1}),
+        ("/predict/exam/batch", {"json": [5, MARKS | {"extra": 1}, MARKS | {"mark1": "x"}]}, {"": 2, "mark1": 1}),
+        ("/predict/exam/batch", {"content": "mark1,mark2\n70,x\n70,101\n"}, {"mark2": 2}),
+        ("/v2/models/exam/infer", {"json": {"inputs": [TENSOR | {"data": [70, 70, -1, 60]}]}}, {"mark1": 1}),
+        ("/invocations", {"json": [[70, 70], [70, -1]]}, {"mark2": 1}),
+        ("/invocations", {"content": "70,70\n70,-1\n"}, {"mark2": 1}),
+    ],
+)
+def test_an_observer_sees_rejected_rows_by_field_and_no_row_of_a_failed_request(path, arguments, expected):
+    app, observed = create_app(Settings(default_model="exam")), []
+    app.state.service.observers = [observed.extend]
+    post(app, path, **arguments)
+    [inference] = observed
+    assert inference.rejected_counts == expected and len(inference.predictions.values) == 0
+
+
 @pytest.mark.parametrize("error_type", [RuntimeError, StorageError])
 def test_the_message_of_an_exception_reaches_no_log_and_no_response(caplog, error_type):
     def fail(inferences):

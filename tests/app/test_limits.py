@@ -27,7 +27,7 @@ BATCH, CSV = "/predict/exam/batch", {"Content-Type": "text/csv"}
 @pytest.fixture(scope="module")
 def strict():
     timeouts = {"body_seconds": 2, "header_seconds": 0.5, "keep_alive_seconds": 2}
-    with serve(max_rows=10, max_batch_bytes=1_000_000, max_waiting=1, **timeouts) as server:
+    with serve(max_rows=10, max_batch_bytes=1_000_000, max_waiting=1, default_model="exam", **timeouts) as server:
         yield server
 
 
@@ -64,6 +64,7 @@ def test_the_number_of_rows(strict, row_count, status):
     for response in (
         strict.client.post(BATCH, json=[MARKS] * row_count),
         strict.client.post(BATCH, json=[[]] * row_count),
+        strict.client.post("/invocations", json=[MARKS] * row_count),
         strict.client.post(BATCH, content="mark1,mark2\n" + "70,70\n" * row_count, headers=CSV),
         strict.client.post("/v2/models/exam/infer", json={"inputs": [tensor]}),
     ):

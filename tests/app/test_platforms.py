@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import httpx
 import pandas as pd
@@ -43,7 +44,10 @@ def predict_each(client, name, rows, **query):
 @pytest.mark.parametrize(
     "body",
     [
+        ROWS,
+        [[70, 70], [35.5, 90]],
         {"instances": ROWS},
+        {"instances": [{"features": [70, 70]}, {"data": {"features": {"values": [35.5, 90]}}}]},
         {"instances": [[70, 70], [35.5, 90]]},
         {"inputs": {"mark2": [70, 90], "mark1": [70, 35.5]}},
         {"dataframe_records": [{"Second mark": row["mark2"], "MARK1": row["mark1"], "note": "x"} for row in ROWS]},
@@ -73,7 +77,9 @@ def test_a_large_body_gives_one_prediction_for_each_row(exam_client):
 @pytest.mark.parametrize(
     ("body", "location", "words"),
     [
-        (ROWS, [], "exactly one of"),
+        (ROWS[0], [], "exactly one of"),
+        ([10017, 70, 70], [0], "has 3 values, expected 2"),
+        ([{"data": {"features": {"keys": [1, 0], "values": [70, 60]}}}], [0, "mark1"], "is missing"),
         ({"instances": ROWS, "inputs": ROWS}, [], "exactly one of"),
         ({"instances": ROWS, "threshold": 0.2}, [], "exactly one of"),
         ({"instances": ROWS, "params": {"treshold": 0.2}}, ["treshold"], "not an option"),
@@ -110,6 +116,51 @@ def test_csv_gives_json_unless_csv_is_accepted(exam_client):
     assert post_csv("mark1,mark270,70").status_code == post_csv("mark1,mark2\n").status_code == 422
 
 
+@pytest.mark.parametrize("text", ["10017,70,70", "a,70,70", "70,70,1\n60,50,0", "70"])
+def test_a_table_with_no_header_must_have_exactly_the_fields(exam_client, text):
+    response = exam_client.post("/invocations", content=text, headers={"Content-Type": "text/csv"})
+    assert response.status_code == 422 and "expected exactly these 2: mark1, mark2" in response.text
+
+
+def test_a_flat_array_is_one_row(exam_client):
+    predictions = exam_client.post("/invocations", json=[35.5, 90]).json()["predictions"]
+    assert predictions == predict_each(exam_client, "exam", ROWS[1:])
+
+
+def test_json_lines_give_a_line_for_each_row(exam_client):
+    def post_lines(text, accept="*/*", media_type="application/jsonlines"):
+        return exam_client.post("/invocations", content=text, headers={"Content-Type": media_type, "Accept": accept})
+
+    expected, text = predict_each(exam_client, "exam", ROWS), f'{json.dumps(ROWS[0])}\r\n\n{{"features": [35.5, 90]}}'
+    for response in (post_lines(text), post_lines("70,70\n35.5,90", "application/jsonlines", "text/csv")):
+        assert response.headers["content-type"] == "application/jsonlines" and response.text.endswith("}\n")
+        assert list(map(json.loads, response.text.splitlines())) == expected
+    assert post_lines(text, "application/json").json()["predictions"] == expected
+    assert post_lines("[70, 70]\n").json() == expected[0]
+    assert "Line 2 is not valid JSON" in post_lines("[70, 70]\n[70, 70], [70, 70]").text
+
+
+def test_a_batch_transform_at_its_defaults():
+    line = b"5,1,1,1,2,1,3,1,1\n"
+    row_count = (6 << 20) // len(line)
+    with serve(default_model="tumor") as server:
+        parameters = server.client.get("/execution-parameters").json()
+        headers = {"Content-Type": "text/csv", "Accept": "text/csv"}
+        single = server.client.post("/invocations", content=line, headers=headers).raise_for_status()
+        assert (
+            server.client.post("/invocations", content=line * row_count, headers=headers).text
+            == single.text * row_count
+        )
+    assert parameters == {"MaxConcurrentTransforms": 1, "BatchStrategy": "MULTI_RECORD", "MaxPayloadInMB": 6}
+
+
+def test_a_payload_of_the_size_that_the_service_asks_for_fits_its_response(exam_client):
+    payload_size = exam_client.get("/execution-parameters").json()["MaxPayloadInMB"] << 20
+    one_row = exam_client.post("/invocations", content="7,7\n", headers={"Content-Type": "text/csv"}).json()
+    result = one_row["predictions"][0] | {"warnings": []}
+    assert 0 < payload_size // len("7,7\n") * len(json.dumps(result, separators=",:")) <= 128 << 20
+
+
 def test_a_dataframe_with_its_own_headers_and_nan_gives_the_predictions_of_its_file(churn_server):
     client, frame = churn_server.client, pd.read_csv(CHURN)
     assert frame.isna().any(axis=None)
@@ -128,7 +179,7 @@ def test_a_dataframe_with_its_own_headers_and_nan_gives_the_predictions_of_its_f
 
 def test_health_routes_need_no_key_but_predictions_do(exam_client):
     with httpx.Client(base_url=exam_client.base_url) as anonymous:
-        assert [anonymous.get(path).status_code for path in ("/ping", VERTEX_PATH)] == [200, 200]
+        assert [anonymous.get(path).status_code for path in ("/ping", "/health", VERTEX_PATH)] == [200] * 3
         for path in ("/invocations", f"{VERTEX_PATH}:predict"):
             assert anonymous.post(path, json={"instances": ROWS}).status_code == 401
 
@@ -148,6 +199,7 @@ from mlflow.pyfunc.scoring_server.client import ScoringServerClient
 
 client = ScoringServerClient("127.0.0.1", {churn_server.port})
 client.ping()
+assert client.get_version() == {version("logitserve")!r}
 predictions = client.invoke(pd.read_csv({str(CHURN)!r}), params={{"threshold": 0.3}}).get_predictions()
 print(predictions["prediction"].to_json(orient="values"))
 """

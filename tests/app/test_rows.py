@@ -9,9 +9,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logitserve.app.codecs.json_batches import ArrayPredictor
+from logitserve.app.codecs.json_rows import ArrayCodec
 from logitserve.app.inference import InferenceOptions
 from logitserve.app.limits.capacity import Capacity
+from logitserve.app.pipeline import iterate_steps
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.settings import Settings
 from logitserve.model.validation import decode_value
@@ -39,10 +40,11 @@ def draw_rows(draw, model):
 def test_each_result_is_what_the_validator_and_the_predictor_give(seed, explain, data):
     loaded = load_random_model(seed)
     model, rows = loaded.model, data.draw(draw_rows(loaded.model))
-    batch = ArrayPredictor(loaded, InferenceOptions(model.threshold, explain), Capacity(Settings()))
-    list(batch.iterate_steps(json.dumps(rows).encode()))
+    capacity = Capacity(Settings())
+    codec = ArrayCodec(loaded, InferenceOptions(model.threshold, explain), json.dumps(rows).encode(), capacity)
+    list(iterate_steps(codec, capacity, []))
 
-    for row, result in zip(rows, json.loads(batch.build_body())["results"], strict=True):
+    for row, result in zip(rows, json.loads(codec.build_response().body)["results"], strict=True):
         values, is_invalid = loaded.predictor.validator.validate(
             np.array([[decode_value(f, row[f.name]) for f in model.features]])
         )

@@ -150,11 +150,10 @@ def test_the_inputs_dialect_opens_in_its_authors_spreadsheet():
 
 
 def test_each_batch_of_an_upload_gives_the_ids_of_its_valid_rows():
-    batches = []
-    score_body("Student ID,mark1,mark2\n007,70,70\nb,x,70\n,40,40\n", on_batch=batches.append)
-    [batch] = batches
-    assert (batch.get_ids(), batch.row_count, batch.failed_count) == (["007", None], 3, 1)
-    assert batch.predictions.values.tolist() == [[70, 70], [40, 40]]
+    upload = score_body("Student ID,mark1,mark2\n007,70,70\nb,x,70\n,40,40\n")
+    [inference] = upload.inferences
+    assert (inference.ids, upload.row_count, upload.failed_count) == (["007", None], 3, 1)
+    assert inference.predictions.values.tolist() == [[70, 70], [40, 40]]
 
 
 def test_each_row_gets_its_own_warnings():

@@ -3,16 +3,22 @@
 import io
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import openpyxl
 
+from logitserve.app.codecs.query import BatchOptions
+from logitserve.app.codecs.tables import FileCodec
+from logitserve.app.codecs.uploads import Upload
+from logitserve.app.limits.capacity import Capacity
+from logitserve.app.pipeline import iterate_steps
+from logitserve.app.registry.loaded_model import LoadedModel
+from logitserve.app.settings import Settings
 from logitserve.messages import format_keywords
-from logitserve.model.predictor import Predictor
-from logitserve.options import PredictOptions
-from logitserve.scoring.table_scoring import score_upload
+from logitserve.protocol import PARQUET, XLSX
 from logitserve.store.versions import Store, get_bundled_directory
 from logitserve.tables.limits import Limits
-from logitserve.tables.options import ReadOptions, WriteOptions
+from logitserve.tables.options import ReadOptions
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
 from tests.support.commands import run_cli
@@ -43,18 +49,13 @@ def read_rows(content, expected=(), **options):
         return table, RecordBatch.concatenate(table.batches)
 
 
-def score_body(content, limits=LIMITS, output_format="csv", on_batch=id, dialect="standard", **options):
-    return score_upload(
-        encode_content(content),
-        Predictor(Store.from_directory(get_bundled_directory()).load("exam").model),
-        PredictOptions(),
-        ReadOptions(**options),
-        WriteOptions(dialect=dialect),
-        output_format=output_format,
-        limits=limits,
-        format_options=format_keywords,
-        on_batch=on_batch,
-    )
+def score_body(content, limits=LIMITS, output_format="csv", **options):
+    """Score `content` as the batch route does, in this thread."""
+    loaded, inferences = LoadedModel(Store.from_directory(get_bundled_directory()).load("exam")), []
+    accept = {"csv": "text/csv", "xlsx": XLSX, "parquet": PARQUET}[output_format]
+    codec = FileCodec(loaded, Upload(encode_content(content), BatchOptions(**options), limits), accept, format_keywords)
+    list(iterate_steps(codec, Capacity(Settings()), inferences))
+    return SimpleNamespace(**vars(codec), content=codec.build_response().body, inferences=inferences)
 
 
 def make_zip(members):

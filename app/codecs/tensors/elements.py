@@ -15,7 +15,7 @@ import orjson
 
 from logitserve.app.codecs.json_decoder import DECODE_ERRORS
 from logitserve.app.codecs.json_text import MAX_ELEMENT_BYTES, WINDOW_BYTES, format_value, iterate_separators
-from logitserve.app.routes.v2.messages import Datatype, RequestInput
+from logitserve.app.codecs.tensors.messages import Datatype, RequestInput
 from logitserve.exceptions import InputError, LimitExceededError
 
 type Elements = list[Any] | np.typing.NDArray[Any]

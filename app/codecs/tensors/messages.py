@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from logitserve.app.codecs.json_text import BYTE_ORDER_MARK, make_syntax_error, replace_nan_literals
+from logitserve.app.codecs.json_text import decode_document
 from logitserve.exceptions import InputError
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -79,21 +79,11 @@ class InferenceResponse(Struct, gc=False):
     outputs: list[ResponseOutput]
 
 
-_decode_request = msgspec.json.Decoder(InferenceRequest).decode
+_DECODER = msgspec.json.Decoder(InferenceRequest)
 
 
 def parse_request(text: bytes) -> InferenceRequest:
     try:
-        try:
-            return _decode_request(text)
-        except msgspec.DecodeError:
-            # Triton's client writes a missing number as NaN, which is not JSON.
-            return _decode_request(replace_nan_literals(text.removeprefix(BYTE_ORDER_MARK)))
+        return decode_document(_DECODER, text)
     except msgspec.ValidationError as error:
         raise InputError(f"The body is not an inference request: {str(error)[:300]}.") from None
-    except msgspec.DecodeError as error:
-        raise make_syntax_error(str(error) if text else "it is empty") from None
-    except UnicodeDecodeError:
-        raise make_syntax_error("it is not UTF-8 text") from None
-    except RecursionError:
-        raise make_syntax_error("it is nested too deeply") from None

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from logitserve.app.codecs.query import format_query
-from logitserve.exceptions import InputError, LogitserveError, OptionError, Problem
+from logitserve.exceptions import InputError, LogitserveError, OptionError, Problem, UnsupportedFormatError
 from logitserve.messages import Message
 from logitserve.protocol import ERROR_STATUSES, ProblemDetail, serialize_message
 
@@ -48,6 +48,10 @@ def make_error_response(scope: Scope, error: Exception) -> Response:
         status, message, headers = error.status_code, Message(error.detail), error.headers
     elif isinstance(error, LogitserveError) and (known_status := _get_status(error)):
         status, message, headers = known_status, error.message, _HEADERS.get(known_status)
+
+    if isinstance(error, UnsupportedFormatError):
+        example = f"curl --data-binary @file.csv -H 'Content-Type: text/csv' http://HOST{scope['path']}"
+        message = Message(t"{message} Send a file like this: {example}")
 
     content: dict[str, Any]
     if f"{get_route_path(scope)}/".startswith("/v2/"):

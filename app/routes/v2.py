@@ -1,21 +1,28 @@
-"""The routes under `/v2` that describe the server and its models. Its two probes are in `health`."""
+"""The routes of the Open Inference Protocol."""
 
 from importlib.metadata import version as get_installed_version
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel
 
+from logitserve.app.codecs.tensors.codec import TensorCodec
+from logitserve.app.codecs.tensors.messages import HEADER_LENGTH, Datatype, OutputName
+from logitserve.app.codecs.tensors.outputs import INTERVAL_OUTPUTS, describe_output
+from logitserve.app.pipeline import predict_request
 from logitserve.app.registry.loaded_model import LoadedModel
-from logitserve.app.routes.v2.messages import Datatype, OutputName
-from logitserve.app.routes.v2.outputs import INTERVAL_OUTPUTS, describe_output
+from logitserve.app.scope import HEADERS_KEY
 from logitserve.app.service import get_service
+from logitserve.exceptions import InputError
 
 DATATYPES: dict[str, Datatype] = {"number": "FP64", "category": "BYTES", "boolean": "BOOL"}
 MODEL_PATH, VERSION_PATH = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
 
+_HEADER_LENGTH_KEY = HEADER_LENGTH.lower().encode()
+
 router = APIRouter(tags=["v2"])
+inference_router = APIRouter(include_in_schema=False)  # OpenAPI has a typed path for each model.
 
 
 class ServerMetadata(BaseModel):
@@ -57,6 +64,17 @@ async def _find_model(request: Request) -> LoadedModel:
 
 
 RequestedModel = Annotated[LoadedModel, Depends(_find_model)]
+
+
+@inference_router.post(f"{VERSION_PATH}/infer")
+@inference_router.post(f"{MODEL_PATH}/infer")
+async def predict_tensors(request: Request) -> Response:
+    service, loaded = get_service(request), await _find_model(request)
+    if request.scope["query_string"]:
+        raise InputError("This route takes no query. Send a threshold in `parameters`, and a version in the path.")
+    async with service.body_reader.read(request) as body:
+        json_length = request.scope[HEADERS_KEY].get(_HEADER_LENGTH_KEY)
+        return await predict_request(request, TensorCodec(loaded, body, json_length, service.capacity))
 
 
 @router.get("/v2", summary="Describe the server")

@@ -9,9 +9,9 @@ import numpy as np
 
 from logitserve.app.codecs.json_decoder import pack_floats
 from logitserve.app.codecs.json_text import format_value
+from logitserve.app.codecs.tensors.elements import Elements, describe_input, iterate_elements
+from logitserve.app.codecs.tensors.messages import RequestInput
 from logitserve.app.registry.loaded_model import LoadedModel
-from logitserve.app.routes.v2.messages import RequestInput
-from logitserve.app.routes.v2.tensors import Elements, describe_input, iterate_elements
 from logitserve.exceptions import InputError
 from logitserve.model.features import Floats
 from logitserve.model.names import format_list
@@ -61,15 +61,15 @@ class InputDecoder:
     def get_unseen_level(self, row_index: int, index: int) -> object:
         return self._unseen_levels.get((row_index, index), "(other)")
 
-    def describe_invalid_row(self, values: Floats, row_index: int) -> str:
-        index = int(self._loaded.predictor.validator.validate(values[row_index : row_index + 1])[1].argmax())
+    def describe_invalid_row(self, row: Floats, row_index: int) -> str:
+        index = int(self._loaded.predictor.validator.validate(row[None])[1].argmax())
         offset = row_index * len(self._features) + index if self._is_matrix else row_index
         for elements in iterate_elements(*self._tensors[0 if self._is_matrix else index]):
             if offset < len(elements):
                 break
             offset -= len(elements)
         [original] = _convert_to_list(elements[offset : offset + 1])
-        cause = describe_invalid_value(self._features[index], values[row_index, index], format_value(original))
+        cause = describe_invalid_value(self._features[index], row[index], format_value(original))
         return f"Row {row_index}: {cause}"
 
     def _check_layout(self, inputs: list[RequestInput]) -> None:

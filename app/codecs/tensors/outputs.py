@@ -6,9 +6,9 @@ import msgspec
 import orjson
 from starlette.responses import Response
 
-from logitserve.app.registry.loaded_model import LoadedModel
-from logitserve.app.responses import SerializedJSONResponse
-from logitserve.app.routes.v2.messages import (
+from logitserve.app.codecs.responses import SerializedJSONResponse
+from logitserve.app.codecs.tensors.elements import pack_string
+from logitserve.app.codecs.tensors.messages import (
     HEADER_LENGTH,
     InferenceRequest,
     InferenceResponse,
@@ -18,7 +18,7 @@ from logitserve.app.routes.v2.messages import (
     ResponseParameters,
     TensorParameters,
 )
-from logitserve.app.routes.v2.tensors import pack_string
+from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.exceptions import InputError
 from logitserve.model.features import Floats
 from logitserve.model.predictor import Predictions

@@ -1,52 +1,62 @@
 """The JSON bodies of MLflow, SageMaker and Vertex AI, decoded to rows of the model's fields."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from logitserve.app.codecs.json_text import parse_json
+import msgspec
+from msgspec import Raw
+
+from logitserve.app.codecs.json_text import BYTE_ORDER_MARK, decode_document, parse_json
 from logitserve.app.codecs.query import RowOptions
 from logitserve.exceptions import InputError, LimitExceededError, Problem
 from logitserve.messages import Message
 from logitserve.model.features import Feature
-from logitserve.model.names import format_list, normalize_name, truncate_text
+from logitserve.model.names import format_list, normalize_name
 from logitserve.options import parse_options
 from logitserve.tables.limits import MAX_COLUMNS
 
 _ROW_KEYS = ("instances", "inputs", "dataframe_records", "dataframe_split")
 _OPTION_KEYS = ("params", "parameters")  # of MLflow, and of Vertex AI
+_ARRAY, _LINES = "array", "lines"  # in place of a key
 _DEFAULT_OPTIONS = RowOptions()
 _MAX_NAME_LENGTH = 300
-_MAX_SMALL_BYTES = 8 << 10
+_ENVELOPE_DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
+    msgspec.defstruct("Envelope", [(key, Raw, Raw()) for key in _ROW_KEYS + _OPTION_KEYS], forbid_unknown_fields=True)
+)
 
 
-class Payload:
-    """A JSON body. Parsed, it can take twenty times its size, so all but a small one is parsed again when needed."""
+class Payload(NamedTuple):
+    """A body whose options are parsed, and whose rows are still text."""
 
-    __slots__ = ("_data", "_text", "is_small", "key", "options")
-
-    def __init__(self, text: bytes) -> None:
-        self._text, self.is_small = text, len(text) <= _MAX_SMALL_BYTES
-        self.key, data, self.options = _split_document(parse_json(text))
-        self._data = data if self.is_small else None
-
-    def load_data(self) -> Any:
-        """The value of `key`, which holds the rows."""
-        return self._data if self.is_small else parse_json(self._text)[self.key]
+    key: str
+    data: bytes | Raw
+    options: RowOptions = _DEFAULT_OPTIONS
 
 
-def _split_document(document: object) -> tuple[str, Any, RowOptions]:
-    """The key that holds the rows, its value, and the options."""
-    keys = [key for key in document if key not in _OPTION_KEYS] if isinstance(document, dict) else []
-    if not isinstance(document, dict) or len(keys) != 1 or keys[0] not in _ROW_KEYS:
-        raise InputError(f"The body must be a JSON object with exactly one of: {', '.join(_ROW_KEYS)}.")
+def read_payload(text: bytes, *, is_lines: bool) -> Payload:
+    if is_lines:
+        return Payload(_LINES, text)
+    if text[:1000].removeprefix(BYTE_ORDER_MARK).lstrip().startswith(b"["):
+        return Payload(_ARRAY, text)
+    try:
+        envelope = decode_document(_ENVELOPE_DECODER, text)
+        keys = [key for key in _ROW_KEYS if getattr(envelope, key)]
+    except msgspec.ValidationError:
+        keys = []
+    if len(keys) != 1:
+        raise InputError(
+            f"The body must be an array of rows, or an object with exactly one of: {', '.join(_ROW_KEYS)}."
+        )
     given: dict[str, Any] = {}
-    for key in _OPTION_KEYS:
-        if (values := document.get(key)) is not None:
+    for option_key in _OPTION_KEYS:
+        if (raw := getattr(envelope, option_key)) and (values := parse_json(bytes(raw))) is not None:
             if not isinstance(values, dict):
-                raise _make_shape_error(key, "an object of options")
+                raise _make_shape_error(option_key, "an object of options")
             given |= values
-    return keys[0], document[keys[0]], parse_options(given, RowOptions)[0] if given else _DEFAULT_OPTIONS
+    options = parse_options(given, RowOptions)[0] if given else _DEFAULT_OPTIONS
+    return Payload(keys[0], getattr(envelope, keys[0]), options)
 
 
 class RowConverter:
@@ -60,9 +70,16 @@ class RowConverter:
         self._find_field = lru_cache(1024)(self._find_alias)
 
     def convert(self, payload: Payload) -> tuple[int, Iterator[dict[str, Any]]]:
-        """The number of rows, and the rows."""
-        key, data, columns = payload.key, payload.load_data(), None
-        if key == "dataframe_split":
+        """Parse the rows. Return their number, or an upper bound for JSON Lines, and an object for each."""
+        key, text, columns = payload.key, bytes(payload.data), None
+        if key == _LINES:
+            lines = (line for line in enumerate(io.BytesIO(text), 1) if not line[1].isspace())
+            rows = (parse_json(line, f"Line {number}") for number, line in lines)
+            return text.strip().count(b"\n") + bool(text.strip()), self._convert_rows(rows, self._fields)
+        data = parse_json(text)
+        if key == _ARRAY and data and len(self._fields) > 1 and not isinstance(data[0], list | dict):
+            data = [data]  # SageMaker's client sends a single row as a flat array.
+        elif key == "dataframe_split":
             if not isinstance(data, dict) or not isinstance(columns := data.get("columns"), list | None):
                 raise _make_shape_error(key, 'an object with the arrays "columns" and "data"')
             data = data.get("data")
@@ -73,10 +90,11 @@ class RowConverter:
         # A DataFrame with no names numbers its columns.
         is_named = columns is not None and columns != list(range(len(columns)))
         names = self._match_names(columns) if columns and is_named else self._fields
-        return len(data), (
-            self._convert_object(row) if isinstance(row, dict) else _convert_array(row, names, index)
-            for index, row in enumerate(data)
-        )
+        return len(data), self._convert_rows(data, names)
+
+    def _convert_rows(self, rows: Iterable[Any], names: Sequence[str]) -> Iterator[dict[str, Any]]:
+        for index, row in enumerate(map(_unwrap_features, rows)):
+            yield self._convert_object(row) if isinstance(row, dict) else _convert_array(row, names, index)
 
     def _convert_object(self, row: dict[str, Any]) -> dict[str, Any]:
         if row.keys() == self._field_set:
@@ -96,6 +114,16 @@ class RowConverter:
 
     def _find_alias(self, column: str) -> str:
         return self._aliases.get(normalize_name(column), "")
+
+
+def _unwrap_features(row: Any) -> Any:
+    """SageMaker's own formats wrap the array of a row."""
+    match row:
+        case {"features": list(cells), **others} if not others:
+            return cells
+        case {"data": {"features": {"values": list(cells), **others}}} if not others:  # A sparse row also has keys.
+            return cells
+    return row
 
 
 def _convert_array(row: object, names: Sequence[str], index: int) -> dict[str, Any]:
@@ -119,4 +147,4 @@ def _transpose_columns(key: str, columns: Mapping[str, Any]) -> list[Any]:
 
 
 def _make_shape_error(key: str, expectation: str) -> InputError:
-    return InputError(Problem(Message(f"{truncate_text(key)} must be {expectation}."), "value_error", (key,)))
+    return InputError(Problem(Message(f"{key} must be {expectation}."), "value_error", (key,)))

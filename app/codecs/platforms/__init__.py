@@ -1,0 +1,1 @@
+"""The bodies that SageMaker, MLflow and Vertex AI send to `/invocations`, and their responses."""

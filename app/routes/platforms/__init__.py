@@ -1,1 +1,0 @@
-"""The serving contracts of SageMaker, MLflow and Vertex AI."""

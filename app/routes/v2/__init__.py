@@ -1,1 +1,0 @@
-"""The Open Inference Protocol, as spoken by KServe, Triton and MLServer."""

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from logitserve.model.features import Floats
 from logitserve.model.predictor import compute_probabilities, softmax
+from logitserve.optimization.descent import Objective, iterate_adaptive_steps, iterate_fixed_steps
 from logitserve.optimization.loss import make_contrasts
-from logitserve.training.estimators.inputs import encode_labels, validate_sample_weight
+from logitserve.training.data.estimator_inputs import encode_labels, validate_sample_weight
 from logitserve.training.options import DEFAULT_L2
-from logitserve.training.solvers.descent import Objective, iterate_adaptive_steps, iterate_fixed_steps
 
 _CHUNK_ROWS = 4096
 

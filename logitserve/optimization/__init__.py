@@ -1,1 +1,1 @@
-"""The logistic loss, and the Newton solver that minimises it, for training, recalibration and imports."""
+"""The logistic loss and the solvers that minimise it, for training, recalibration and imports."""

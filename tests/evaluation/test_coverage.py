@@ -64,3 +64,20 @@ def test_intervals_cover_at_least_93_percent_and_are_not_needlessly_wide(setting
     coverage = measure_coverage(*setting)
     assert coverage.min() >= 0.93
     assert coverage.mean() <= 0.985
+
+
+def test_the_log_loss_interval_extends_by_what_the_fifth_fold_adds_to_the_final_model():
+    rng, true_weights, gains = np.random.default_rng(0), np.full(11, 0.2), []
+    population, folds = np.c_[np.ones(4000), rng.normal(size=(4000, 10))], np.arange(500) % 5
+    for _ in range(60):
+        design = np.c_[np.ones(500), rng.normal(size=(500, 10))]
+        labels = (rng.random(500) < expit(design @ true_weights)).astype(int)
+        weights = fit_subsets(design, labels, folds != np.arange(6)[:, None])
+        logits = weights @ population.T
+        *fold_losses, final_loss = (np.logaddexp(0, logits) - expit(population @ true_weights) * logits).mean(axis=1)
+        gains.append(np.mean(fold_losses) - final_loss)
+    sketch = PredictionSketch.from_batch(labels, *make_output(np.vecdot(design, weights[folds])))
+    estimate = estimate_metrics([sketch], 11)["log_loss"]
+    # On the log scale, the rest of the interval is symmetric.
+    extension = estimate.value * np.log(estimate.value**2 / estimate.low / estimate.high)
+    assert extension == pytest.approx(np.mean(gains), rel=0.25)

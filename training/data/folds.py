@@ -7,6 +7,7 @@ import numpy as np
 
 from logitserve.model.features import Booleans, Floats, Integers
 from logitserve.training.data.dataset import Batch
+from logitserve.training.data.hashing import hash_to_uniform
 
 FOLD_COUNT = 5
 _MAX_IMBALANCE = 0.2  # Rows that are assigned at random give about 1.
@@ -54,16 +55,6 @@ class FoldRule:
             remaining -= parts[fold]
         parts[-1] = remaining
         return parts
-
-
-def hash_to_uniform(keys: Integers, seed: int) -> Floats:
-    """A number strictly between 0 and 1 for each key, by multiplications and xor-shifts."""
-    state = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        state ^= state >> np.uint64(31)
-        state *= np.uint64(multiplier)
-    uniform: Floats = ((state >> np.uint64(12)).astype(float) + 0.5) / 2**52
-    return uniform
 
 
 def assign_stratified_folds(labels: Integers, groups: Integers, rng: np.random.Generator) -> Integers:

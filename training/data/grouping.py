@@ -10,7 +10,8 @@ import polars as pl
 
 from logitserve.model.features import Floats, Integers
 from logitserve.training.data.dataset import Batch
-from logitserve.training.data.sampling import NO_GROUP, hash_columns
+from logitserve.training.data.hashing import hash_columns
+from logitserve.training.data.sampling import NO_GROUP
 
 MIN_GROUP_COUNT = 10
 _MAX_EXPECTED_REPEATS = 0.01  # for a row to be improbable

@@ -4,27 +4,20 @@ Identical rows have one hash. Numbering their occurrences gives each its own key
 does not matter which of them gets which number.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
 from logitserve.model.features import Integers
 from logitserve.tables.partitions import Batches
 from logitserve.training.data.dataset import Batch
+from logitserve.training.data.hashing import hash_columns
 
 MAX_SAMPLE_ROWS = 100_000
 NO_GROUP = 0  # in `Batch.groups`, until `assign_keys`: the row has no id
 # In a streamed table, a row that makes up at most 1 in this many shares its key with its repeats.
 _MAX_FREQUENT_ROWS = 10_000
-
-
-def hash_columns(columns: Iterable[NDArray[Any]], seed: int = 0) -> Integers:
-    return pl.DataFrame(list(columns), orient="col").hash_rows(seed).to_numpy().view(np.intp)
 
 
 def assign_keys(batch: Batch, seed: int) -> Batch:

@@ -14,7 +14,7 @@ from logitserve.model.features import Category, Feature, Floats, Number
 from logitserve.model.predictor import compute_probabilities
 from logitserve.options import parse_options
 from logitserve.training.data.dataset import Batch
-from logitserve.training.estimators.inputs import encode_labels, validate_sample_weight
+from logitserve.training.data.estimator_inputs import encode_labels, validate_sample_weight
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
 from logitserve.training.solvers.specification import ModelSpecification

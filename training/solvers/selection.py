@@ -10,7 +10,7 @@ from logitserve.model.features import Floats
 from logitserve.model.predictor import sigmoid
 from logitserve.model.terms import Interaction, ModelTerm
 from logitserve.training.data.dataset import Batch
-from logitserve.training.data.folds import hash_to_uniform
+from logitserve.training.data.hashing import hash_to_uniform
 from logitserve.training.solvers.blocks import BlockFactory, make_interaction
 from logitserve.training.solvers.parametrization import Block, Structure, list_terms
 from logitserve.training.solvers.screening import screen_pairs

@@ -1,10 +1,14 @@
 """Simulated tables, and shortcuts from a table to a fit."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
 
 import logitserve
 from logitserve.model.coefficients import compute_coefficients
+from logitserve.training.loading import open_dataset
+from logitserve.training.schema.config import load_config
 
 
 def simulate_table(row_count, compute_logits, seed=0, number_count=3):
@@ -15,6 +19,12 @@ def simulate_table(row_count, compute_logits, seed=0, number_count=3):
     )
     table["kind"] = rng.choice(["x", "y", "z"], row_count, p=[0.5, 0.3, 0.2])
     return table.assign(y=(rng.logistic(size=row_count) < compute_logits(table)).astype(int))
+
+
+@contextmanager
+def open_table_dataset(table, **columns):
+    with open_dataset("m", load_config(None, table, {"target": "y", **columns}), None, lambda note: None) as dataset:
+        yield dataset
 
 
 def train_model(table, target="y", **options):

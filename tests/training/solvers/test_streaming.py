@@ -1,6 +1,6 @@
 """A fit from batches equals the fit in memory."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,9 @@ import pytest
 from logitserve.exceptions import InputError
 from logitserve.tables.partitions import Batches, CacheStorage
 from logitserve.training import pipeline
-from logitserve.training.loading import open_dataset
 from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.config import load_config
 from logitserve.training.solvers import covariance
-from tests.training.solvers.tables import get_estimates, list_terms, simulate_table
+from tests.training.solvers.tables import get_estimates, list_terms, open_table_dataset, simulate_table
 
 
 def compute_logits(x):
@@ -28,12 +26,6 @@ EXTRA_COLUMNS = {
     "time": np.arange(3000) // 100,
     "category": np.random.default_rng(0).geometric(0.03, 3000).clip(max=50),
 }
-
-
-@contextmanager
-def open_table_dataset(table, **columns):
-    with open_dataset("m", load_config(None, table, {"target": "y", **columns}), None, lambda note: None) as dataset:
-        yield dataset
 
 
 def stream_dataset(dataset, sample_size=500):

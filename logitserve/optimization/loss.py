@@ -20,8 +20,11 @@ from itertools import combinations
 
 import numpy as np
 
+from logitserve.model.design import split_rows
 from logitserve.model.features import Floats, Integers
 from logitserve.optimization.matrix import DesignMatrix, Gram
+
+_PRODUCT_CHUNK_ROWS = 512
 
 
 @cache
@@ -93,15 +96,6 @@ class CrossEntropy:
         curvatures: Floats = self._row_weights * traces / self.score_count
         return curvatures
 
-    def multiply_curvature(self, scores: Floats) -> Floats:
-        """Each row of `scores` times that row's matrix of second derivatives."""
-        if self.score_count == 1:
-            return scores * self.compute_mean_curvature()[:, None]
-        logits = self._contrasts @ scores.T
-        weighted = self._probabilities * (logits - np.vecdot(self._probabilities, logits, axis=0))
-        product: Floats = (self._contrasts.T @ weighted * self._row_weights).T
-        return product
-
     def compute_gradient(self, design: DesignMatrix) -> Floats:
         return design.multiply_transposed(self.residuals)
 
@@ -109,12 +103,38 @@ class CrossEntropy:
         return assemble_blocks([gram.to_array() for gram in self.compute_hessian_blocks(design)])
 
     def compute_hessian_blocks(self, design: DesignMatrix) -> list[Gram]:
-        return [design.compute_gram(curvatures) for curvatures in self.iterate_curvatures()]
+        if not self._has_more_pairs_than_columns(design):
+            return [design.compute_gram(curvatures) for curvatures in self.iterate_curvatures()]
+        columns, count = design.to_array(), design.column_count
+        firsts, seconds = np.triu_indices(count)
+        blocks = np.empty((math.comb(self.score_count + 1, 2), count, count))
+        blocks[:, firsts, seconds] = blocks[:, seconds, firsts] = self._sum_products(columns, firsts, columns, seconds)
+        return [Gram(block) for block in blocks]
 
     def compute_cross_hessian(self, design: DesignMatrix, columns: Floats) -> Floats:
         """The block of the Hessian between the parameters of `design` and those of further `columns`."""
-        weighted = (columns * curvatures[:, None] for curvatures in self.iterate_curvatures())
-        return assemble_blocks([design.multiply_transposed(each) for each in weighted])
+        if not self._has_more_pairs_than_columns(design):
+            weighted = (columns * each.astype(columns.dtype)[:, None] for each in self.iterate_curvatures())
+            return assemble_blocks([design.multiply_transposed(each) for each in weighted])
+        shape = design.column_count, columns.shape[1]
+        firsts, seconds = np.indices(shape).reshape(2, -1)
+        return assemble_blocks(
+            list(self._sum_products(design.to_array(), firsts, columns, seconds).reshape(-1, *shape))
+        )
+
+    def _has_more_pairs_than_columns(self, design: DesignMatrix) -> bool:
+        """If so, multiplying the columns by each other takes less time than weighting them for each pair of classes."""
+        return math.comb(self.score_count + 1, 2) > design.column_count
+
+    def _sum_products(self, left: Floats, left_indices: Integers, right: Floats, right_indices: Integers) -> Floats:
+        """Pairs of classes × pairs of columns: the sum over the rows of the curvature times both columns."""
+        firsts, seconds = np.triu_indices(self.score_count + 1, 1)
+        sums = np.zeros((len(firsts), len(left_indices)))
+        for rows in split_rows(len(left), _PRODUCT_CHUNK_ROWS):
+            roots = (self._probabilities[:, rows] * np.sqrt(self._row_weights[rows])).astype(left.dtype)
+            products = left[rows].T[left_indices] * right[rows].T[right_indices]
+            sums += (roots[firsts] * roots[seconds]) @ products.T
+        return sums
 
 
 def assemble_blocks(blocks: Sequence[Floats]) -> Floats:
@@ -122,11 +142,11 @@ def assemble_blocks(blocks: Sequence[Floats]) -> Floats:
     if len(blocks) == 1:
         return blocks[0]
     class_count, (row_count, column_count) = 1 + math.isqrt(2 * len(blocks)), blocks[0].shape
-    laplacian = np.zeros((row_count, class_count, column_count, class_count))
-    for (j, k), block in zip(combinations(range(class_count), 2), blocks, strict=True):
-        laplacian[:, j, :, k] = laplacian[:, k, :, j] = -block
-    classes, contrasts = np.arange(class_count), make_contrasts(class_count)
-    laplacian[:, classes, :, classes] = -laplacian.sum(axis=1).transpose(2, 0, 1)
-    product = (laplacian.reshape(-1, class_count) @ contrasts).reshape(row_count, class_count, -1)
-    matrix: Floats = (contrasts.T @ product).reshape(row_count * (class_count - 1), -1)
-    return matrix
+    classes, (firsts, seconds) = np.arange(class_count), np.triu_indices(class_count, 1)
+    laplacian = np.zeros((class_count, class_count, row_count * column_count))
+    laplacian[firsts, seconds] = laplacian[seconds, firsts] = -np.reshape(blocks, (len(blocks), -1))
+    laplacian[classes, classes] = -laplacian.sum(axis=0)
+    contrasts = make_contrasts(class_count).T
+    product = contrasts @ (contrasts @ laplacian.reshape(class_count, -1)).reshape(-1, *laplacian.shape[1:])
+    matrix: Floats = product.reshape(class_count - 1, class_count - 1, row_count, column_count).transpose(2, 0, 3, 1)
+    return matrix.reshape(row_count * (class_count - 1), -1)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from logitserve.model.design import Design
@@ -43,7 +44,10 @@ class Gram:
 
 @dataclass(frozen=True)
 class DesignMatrix:
-    """Column i of the matrix is column `order[i]` of `dense` followed by `sparse`; without `order`, it is `dense`."""
+    """Column i of the matrix is column `order[i]` of `dense` followed by `sparse`; without `order`, it is `dense`.
+
+    Products take the precision of `dense`, which may be single, and are returned in double precision.
+    """
 
     dense: Floats
     sparse: Any = None
@@ -60,26 +64,26 @@ class DesignMatrix:
 
     def multiply(self, right: Floats) -> Floats:
         """X · right, in column-major order."""
-        if self.order is None:
-            return np.asarray(right.T @ self.dense.T).T
-        stored = np.empty_like(right)
-        stored[self.order] = right
-        product: Floats = (stored[: self.dense.shape[1]].T @ self.dense.T).T
-        product += self.sparse @ stored[self.dense.shape[1] :]
+        stored = right if self.order is None else right[np.argsort(self.order)]
+        dense_part, sparse_part = stored[: self.dense.shape[1]], stored[self.dense.shape[1] :]
+        product = np.asarray(dense_part.T.astype(self.dense.dtype) @ self.dense.T, dtype=float).T
+        if self.order is not None:
+            product += self.sparse @ sparse_part
         return product
 
     def multiply_transposed(self, right: Floats) -> Floats:
         """Xᵀ · right."""
-        product: Floats = self.dense.T @ right
+        product = np.asarray(self.dense.T @ right.astype(self.dense.dtype, copy=False), dtype=float)
         return product if self.order is None else np.concatenate([product, self.sparse.T @ right])[self.order]
 
     def compute_gram(self, row_weights: Floats) -> Gram:
         """Xᵀ · diag(row_weights) · X."""
+        row_weights = row_weights.astype(self.dense.dtype, copy=False)
         if row_weights.min(initial=0) >= 0:
             scaled = self.dense * np.sqrt(row_weights)[:, None]
-            gram = scaled.T @ scaled  # numpy computes only one triangle of this product
+            gram = np.asarray(scaled.T @ scaled, dtype=float)  # numpy computes only one triangle of this product
         else:
-            gram = self.dense.T @ (self.dense * row_weights[:, None])
+            gram = np.asarray(self.dense.T @ (self.dense * row_weights[:, None]), dtype=float)
         if self.order is None:
             return Gram(gram)
         entries = self.sparse.data * row_weights.repeat(np.diff(self.sparse.indptr))
@@ -93,13 +97,20 @@ class DesignMatrix:
             return product
         return np.hstack([product, (combinations @ self.sparse).toarray()])[:, self.order]
 
+    def to_array(self) -> Floats:
+        return self.dense if self.order is None else np.hstack([self.dense, self.sparse.toarray()])[:, self.order]
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        converted = None if self.order is None else self.sparse.astype(dtype)
+        return replace(self, dense=self.dense.astype(dtype, copy=False), sparse=converted)
+
     def to_csr(self) -> Any:
         dense = sparse.csr_array(self.dense)
         return dense if self.order is None else sparse.hstack([dense, self.sparse], format="csr")[:, self.order]
 
-    def append_columns(self, columns: Floats) -> Self:
-        dense_count, added_count = self.dense.shape[1], columns.shape[1]
-        dense = np.concatenate([self.dense.T, columns.T]).T
+    def append_columns(self, *arrays: Floats) -> Self:
+        dense = np.concatenate([self.dense.T, *(columns.T for columns in arrays)]).T
+        dense_count, added_count = self.dense.shape[1], dense.shape[1] - self.dense.shape[1]
         if self.order is None:
             return replace(self, dense=dense)
         shifted = self.order + added_count * (self.order >= dense_count)

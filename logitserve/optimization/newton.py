@@ -12,6 +12,7 @@ MAX_ITERATIONS = 100
 # fall in the cost that a step expects.
 _STEP_TOLERANCE = 1e-7
 _EXACT_DECREMENT, _LOOSE_DECREMENT = (1e-15, 1e-19), (1e-2, 1e-3)  # absolute, and relative to the cost
+_REUSE_TOLERANCE_FACTOR = 0.01  # A step with an old Hessian leaves a larger error.
 _COST_TOLERANCE = 1e-11  # Near the optimum, costs differ by less than their rounding.
 # A step that raises the cost is retried with Levenberg–Marquardt damping, which then fades.
 _DAMPING_FACTOR, _UNDAMPED_DECREMENT = 3.0, 0.1
@@ -22,50 +23,104 @@ class NewtonSolver:
 
     The caller evaluates the loss at `theta` and passes it to `update`, so one pass over the rows can serve several
     solvers. Unless `is_exact`, it stops once it is close enough for a starting point, or for held-out metrics.
+
+    A Hessian costs as much as many gradients. So each one, or the estimate `hessian`, serves for `reuse_count` further
+    steps, with the corrections of L-BFGS. An exact solver always ends on a new Hessian.
     """
 
-    def __init__(self, theta: Floats, penalties: Floats, *, is_exact: bool, constraints: Floats | None = None) -> None:
+    def __init__(
+        self,
+        theta: Floats,
+        penalties: Floats,
+        *,
+        is_exact: bool,
+        constraints: Floats | None = None,
+        hessian: Floats | None = None,
+        reuse_count: int = 0,
+    ) -> None:
         self.theta, self.penalties = theta, penalties
-        self.hessian = np.empty((0, 0))  # of the loss alone, before the last step
+        self.hessian = np.empty((0, 0)) if hessian is None else hessian  # of the loss alone
+        self.origin = theta  # where the last step started: the best θ that has been evaluated
         self.iteration_count = 0
         self.is_converged = False
-        self._is_exact = is_exact
+        self._is_exact, self._reuse_count = is_exact, reuse_count
+        self._remaining_uses = 0 if hessian is None else reuse_count
         self._constraints = np.empty((0, theta.size)) if constraints is None else constraints
-        self._cost, self._gradient, self._origin = np.inf, np.empty(0), theta  # before the last step
+        self._cost, self._gradient = np.inf, np.empty(0)  # at `origin`
         self._damping = 0.0
+        self._inverse: _InverseHessian | None = None
 
-    def update(self, loss: float, gradient: Floats, hessian: Floats) -> None:
-        """Move `theta`, given the loss and its derivatives there."""
+    @property
+    def needs_hessian(self) -> bool:
+        return self._remaining_uses <= 0
+
+    def update(self, loss: float, gradient: Floats, hessian: Floats | None) -> None:
+        """Move `theta`, given the loss and its derivatives there. `hessian` may be None unless `needs_hessian`."""
         self.iteration_count += 1
-        shrinkage = self.penalties * self.theta.ravel()
-        cost = loss + float(shrinkage @ self.theta.ravel()) / 2
+        shrinkage, last_step = self.penalties * self.theta.ravel(), (self.theta - self.origin).ravel()
+        cost, gradient = loss + float(shrinkage @ self.theta.ravel()) / 2, gradient.ravel() + shrinkage
         if cost > self._cost * (1 + _COST_TOLERANCE):
             # A few rows that are predicted surely and wrongly have a gradient but no curvature, so the step overshot
             # along their columns. Damping shortens it there, where halving would also shorten it everywhere else.
-            step = (self.theta - self._origin).ravel()
-            self._damping -= _DAMPING_FACTOR * float(self._gradient @ step / (step @ step))
+            self._damping -= _DAMPING_FACTOR * float(self._gradient @ last_step / (last_step @ last_step))
+            self._inverse = None
             self._take_step()
             return
-        self._damping /= _DAMPING_FACTOR
-        self._gradient, self._origin, self.hessian = gradient.ravel() + shrinkage, self.theta, hessian
+        if hessian is not None:
+            self.hessian, self._remaining_uses, self._inverse = hessian, self._reuse_count, None
+            self._damping /= _DAMPING_FACTOR
+        else:
+            self._remaining_uses -= 1
+            if self._inverse is not None:
+                self._inverse.add_correction(last_step, gradient - self._gradient)
+        self._gradient, self.origin = gradient, self.theta
         step = self._take_step()
-        if self.iteration_count == 1 and (self._constraints @ self._origin.ravel() < 0).any():
-            return  # The cost of an infeasible start may be under the constrained minimum.
-        self._cost, decrement = cost, -self._gradient @ step
+        # The cost of an infeasible start may be under the constrained minimum.
+        if self.iteration_count > 1 or (self._constraints @ self.origin.ravel() >= 0).all():
+            self._cost = cost
+            self._check_convergence(step, has_new_hessian=hessian is not None)
+
+    def _check_convergence(self, step: Floats, *, has_new_hessian: bool) -> None:
         absolute, relative = _EXACT_DECREMENT if self._is_exact else _LOOSE_DECREMENT
-        is_small = decrement < absolute + relative * cost or np.abs(step).max() < _STEP_TOLERANCE
-        self.is_converged = bool(is_small) and not (self._is_exact and self._damping)
+        decrement, tolerance = -self._gradient @ step, absolute + relative * self._cost
+        if not has_new_hessian:
+            tolerance *= _REUSE_TOLERANCE_FACTOR
+        if decrement < tolerance or np.abs(step).max() < _STEP_TOLERANCE:
+            self.is_converged = not self._is_exact or (has_new_hessian and not self._damping)
+            self._remaining_uses = 0
         if decrement < _UNDAMPED_DECREMENT:
             self._damping = 0.0
 
     def _take_step(self) -> Floats:
-        factor = Cholesky(self.hessian, self.penalties + self._damping)
-        step = -factor.solve(self._gradient)
-        if ((slacks := self._constraints @ (self._origin.ravel() + step)) < 0).any():
-            directions = factor.solve(self._constraints.T)
+        self._inverse = self._inverse or _InverseHessian(Cholesky(self.hessian, self.penalties + self._damping))
+        step = -self._inverse.multiply(self._gradient)
+        if ((slacks := self._constraints @ (self.origin.ravel() + step)) < 0).any():
+            directions = self._inverse.multiply(self._constraints.T)
             step += directions @ _solve_multipliers(self._constraints @ directions, slacks)
-        self.theta = self._origin + step.reshape(self.theta.shape)
+        self.theta = self.origin + step.reshape(self.theta.shape)
         return step
+
+
+class _InverseHessian:
+    """The inverse of a factorised Hessian, corrected by how each later step changed the gradient (L-BFGS)."""
+
+    def __init__(self, factor: Cholesky) -> None:
+        self._factor = factor
+        self._corrections: list[tuple[Floats, Floats]] = []
+
+    def add_correction(self, step: Floats, gradient_change: Floats) -> None:
+        if (curvature := step @ gradient_change) > 0:
+            self._corrections.append((step / np.sqrt(curvature), gradient_change / np.sqrt(curvature)))
+
+    def multiply(self, right: Floats) -> Floats:
+        projections = []
+        for step, change in reversed(self._corrections):
+            projections.append(step @ right)
+            right = right - np.multiply.outer(change, projections[-1])
+        product = self._factor.solve(right)
+        for step, change in self._corrections:
+            product += np.multiply.outer(step, projections.pop() - change @ product)
+        return product
 
 
 def _solve_multipliers(coupling: Floats, slacks: Floats) -> Floats:
@@ -83,7 +138,8 @@ def minimize_loss(
     """Run `solver` on rows in memory, whose scores are `design` · θ + `offsets`."""
     while not solver.is_converged and solver.iteration_count < MAX_ITERATIONS:
         loss = CrossEntropy(design.multiply(solver.theta) + offsets, labels, row_weights)
-        solver.update(loss.value, loss.compute_gradient(design), loss.compute_hessian(design))
+        hessian = loss.compute_hessian(design) if solver.needs_hessian else None
+        solver.update(loss.value, loss.compute_gradient(design), hessian)
 
 
 def fit_logistic(

@@ -20,7 +20,7 @@ def encode_mixed_rows(rng, row_count=60):
     return MatrixEncoder(encoder).encode(values), encoder.encode(values).to_dense()
 
 
-@pytest.mark.parametrize("class_count", [2, 4])
+@pytest.mark.parametrize("class_count", [2, 4, 11])
 def test_the_gradient_and_hessian_are_the_derivatives_of_the_loss(class_count):
     rng = np.random.default_rng(0)
     design, array = encode_mixed_rows(rng)
@@ -38,8 +38,6 @@ def test_the_gradient_and_hessian_are_the_derivatives_of_the_loss(class_count):
     hessian = approx_fprime(theta.ravel(), lambda flat: evaluate_loss(flat).compute_gradient(design).ravel())
     np.testing.assert_allclose(loss.compute_hessian(design), hessian, atol=1e-5)
     np.testing.assert_allclose(loss.compute_cross_hessian(design, array), hessian, atol=1e-5)
-    product = design.multiply_transposed(loss.multiply_curvature(array @ theta))
-    np.testing.assert_allclose(product.ravel(), hessian @ theta.ravel(), atol=1e-4)
 
 
 def test_the_loss_is_exact_where_a_probability_rounds_to_zero():

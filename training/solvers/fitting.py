@@ -61,7 +61,10 @@ def fit_streamed_models(
         starts = [_find_warm_start(choose_structure(None), factory, sample_rows)] * len(all_folds)
     else:
         starts = list(rows.map_fits(choose_structure, all_folds))
-    solvers = [ModelSolver(start, fold, is_exact=fold is None) for start, fold in zip(starts, all_folds, strict=True)]
+    solvers = [
+        ModelSolver(start, fold, is_exact=fold is None, is_streamed=True)
+        for start, fold in zip(starts, all_folds, strict=True)
+    ]
 
     try:
         if config.penalty == 0:

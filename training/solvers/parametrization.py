@@ -35,6 +35,7 @@ class Structure:
     blocks: Sequence[Block]
     theta: Floats
     omitted_variance: float = 0.0  # the expected mean square, in a score, of the terms that selection rejected
+    hessian: Floats | None = None  # an estimate for the sample, which can start the solver
 
 
 def list_terms(blocks: Sequence[Block]) -> list[ModelTerm]:

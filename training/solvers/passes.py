@@ -19,6 +19,7 @@ from logitserve.training.solvers.training_set import TrainingSet, compute_row_we
 
 # A fold's model borrows the Hessian of the first model for this many passes, and then computes its own.
 _SHARED_HESSIAN_PASSES = 3
+_PARAMETERS_PER_REUSE = 40  # A Hessian takes as long as one gradient for about every this many parameters.
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,11 @@ class Derivatives:
 class ModelSolver(NewtonSolver):
     """The solver of one model, which is fitted on the training rows of `fold`, or on every row for None."""
 
-    def __init__(self, start: Structure, fold: int | None = None, *, is_exact: bool) -> None:
-        super().__init__(start.theta, expand_penalties(start.blocks, start.theta.shape[1]), is_exact=is_exact)
+    def __init__(self, start: Structure, fold: int | None = None, *, is_exact: bool, is_streamed: bool = False) -> None:
+        # Reading a stream costs about as much as a Hessian, so there the number of passes matters most.
+        reuse_count = 0 if is_streamed else start.theta.size // _PARAMETERS_PER_REUSE
+        penalties = expand_penalties(start.blocks, start.theta.shape[1])
+        super().__init__(start.theta, penalties, is_exact=is_exact, hessian=start.hessian, reuse_count=reuse_count)
         self.start, self.fold = start, fold
 
 
@@ -54,14 +58,17 @@ def iterate_passes(
     while active := [solver for solver in solvers if not solver.is_converged]:
         can_share = active[0].fold is None and active[0].iteration_count < _SHARED_HESSIAN_PASSES
         requests = [
-            (transforms[solver] @ solver.theta, solver.fold, solver is active[0] or not can_share) for solver in active
+            (transforms[each] @ each.theta, each.fold, each.needs_hessian and (each is active[0] or not can_share))
+            for each in active
         ]
         results = rows.reduce(partial(_compute_derivatives, encoder, rows.fold_rule, requests), add_lists)
         for solver, result in zip(active, results, strict=True):
-            source = result if result.hessian_blocks else results[0]
-            hessian = assemble_blocks([gram.to_array() for gram in source.hessian_blocks])
-            hessian = apply_congruence(transposes[solver], hessian, solver.theta.shape[1])
-            hessian *= result.total_weight / source.total_weight
+            hessian = None
+            if solver.needs_hessian:
+                source = result if result.hessian_blocks else results[0]
+                hessian = assemble_blocks([gram.to_array() for gram in source.hessian_blocks])
+                hessian = apply_congruence(transposes[solver], hessian, solver.theta.shape[1])
+                hessian *= result.total_weight / source.total_weight
             solver.update(result.loss, transposes[solver] @ result.gradient, hessian)
         yield
 

@@ -15,8 +15,8 @@ from logitserve.training.solvers.blocks import BlockFactory, make_interaction
 from logitserve.training.solvers.parametrization import Block, Structure, list_terms
 from logitserve.training.solvers.screening import screen_pairs
 from logitserve.training.solvers.specification import ModelSpecification
-from logitserve.training.solvers.training_set import TrainingSet, compute_intercept
-from logitserve.training.solvers.working_model import WorkingModel
+from logitserve.training.solvers.training_set import TrainingSet, compute_intercept, compute_row_weights
+from logitserve.training.solvers.working_model import Candidate, WorkingModel
 
 MAX_SEARCH_ROWS = 25_000  # for two classes
 _SAMPLING_SEED = 2**40  # beyond every seed of the folds
@@ -44,7 +44,14 @@ def select_blocks(
             break
     theta, class_count = search.model.theta.copy(), specification.class_count
     theta[0] += compute_intercept(rows.sample, class_count) - compute_intercept(search_rows.sample, class_count)
-    return Structure(factory.merge_linear_parts(search.model.copy_blocks()), theta, search.omitted_variance)
+    hessian = search.model.hessian * (_sum_label_variances(rows.sample) / _sum_label_variances(search_rows.sample))
+    return Structure(factory.merge_linear_parts(search.model.copy_blocks()), theta, search.omitted_variance, hessian)
+
+
+def _sum_label_variances(batch: Batch) -> float:
+    """The total curvature of a model with no features. Half a row is added to each class."""
+    totals = np.bincount(batch.labels, compute_row_weights(batch), minlength=2) + 0.5
+    return float(totals @ (1 - totals / totals.sum()))
 
 
 def _undersample_classes(sample: Batch, class_count: int) -> Batch:
@@ -106,15 +113,20 @@ class _Search:
     def run_round(self, blocks: Sequence[Block]) -> bool:
         """Add the blocks with enough evidence, the strongest first; refit; and prune. Returns whether any was added."""
         blocks = [block for block in blocks if block.term not in self._discarded and self._has_room(block)]
-        surpluses, mean_squares = np.reshape([self._measure_block(block) for block in blocks], (-1, 2)).T
-        inclusion_probabilities = sigmoid(surpluses + self._min_evidence)
-        self.omitted_variance = float(inclusion_probabilities * mean_squares @ (surpluses <= 0))
-        block_count = len(self.model.blocks)
-        for index in np.argsort(-surpluses, kind="stable")[: np.count_nonzero(surpluses > 0)]:
-            if self._has_room(block := blocks[index]):
-                # A block that was just added may explain the same rows.
-                candidate = self.model.test_block(block, self._encode_block(block))
-                if candidate.log_bayes_factor > self._compute_threshold(block):
+        passed, block_count, self.omitted_variance = [], len(self.model.blocks), 0.0
+        for block in blocks:
+            candidate = self.model.test_block(block, self._encode_block(block))
+            if candidate.log_bayes_factor < self._min_test_evidence:
+                self._discarded.add(block.term)
+            if (surplus := self._compute_surplus(candidate)) > 0:
+                passed.append(candidate)
+            else:
+                inclusion_probability = float(sigmoid(np.array(surplus + self._min_evidence)))
+                self.omitted_variance += inclusion_probability * candidate.mean_square
+        for candidate in sorted(passed, key=self._compute_surplus, reverse=True):
+            if self._has_room(candidate.block):
+                candidate = self.model.retest_candidate(candidate)  # A new block may explain the same rows.
+                if self._compute_surplus(candidate) > 0:
                     self.model.add_block(candidate)
         if len(self.model.blocks) == block_count:
             return False
@@ -147,12 +159,8 @@ class _Search:
     def _encode_block(self, block: Block) -> Floats:
         return self._factory.encode_block(block, self._imputed)
 
-    def _measure_block(self, block: Block) -> tuple[float, float]:
-        """How far its log Bayes factor exceeds the threshold, and the mean square of its effect."""
-        candidate = self.model.test_block(block, self._encode_block(block))
-        if candidate.log_bayes_factor < self._min_test_evidence:
-            self._discarded.add(block.term)
-        return candidate.log_bayes_factor - self._compute_threshold(block), candidate.mean_square
+    def _compute_surplus(self, candidate: Candidate) -> float:
+        return candidate.log_bayes_factor - self._compute_threshold(candidate.block)
 
     def _compute_threshold(self, block: Block) -> float:
         if not isinstance(block.term, Interaction):

@@ -1,6 +1,6 @@
-"""A model under construction. Between Newton steps it is a weighted least-squares problem, (H + Λ) θ = b.
+"""A model under construction, with a quadratic approximation of its cost, whose minimum solves (H + Λ) θ = b.
 
-Penalties are learnt, and blocks are tested, added and removed, on that problem. Where rows are clustered or
+Penalties are learnt, and blocks are tested, added and removed, on that approximation. Where rows are clustered or
 weighted, the evidence for each block is divided by its design effect.
 """
 
@@ -13,6 +13,7 @@ from logitserve.model.features import Floats
 from logitserve.optimization.linear_algebra import Cholesky
 from logitserve.optimization.loss import CrossEntropy
 from logitserve.optimization.matrix import DesignMatrix
+from logitserve.optimization.newton import MAX_ITERATIONS, NewtonSolver, minimize_loss
 from logitserve.training.solvers.design_effect import SamplingUnits
 from logitserve.training.solvers.parametrization import Block
 from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights
@@ -20,8 +21,11 @@ from logitserve.training.solvers.training_set import TrainingSet, compute_row_we
 _PENALTY_GRID = np.geomspace(0.05, 1e6, 40)
 # With more rows than this, as counts can give, the penalties grow in proportion, or separation would stall the fit.
 _MAX_UNSCALED_ROWS = 1e7
-_MAX_NEWTON_STEPS, _MAX_HALVINGS, _MAX_PENALTY_UPDATES = 25, 30, 4
+_MAX_REFITS, _MAX_PENALTY_UPDATES = 25, 4
 _COST_TOLERANCE = 0.5
+_MAX_CURVATURE_DRIFT = 0.05  # H is recomputed once the rows' curvatures have changed by this share.
+# Single precision halves the time of a large search. With more rows, its rounding errors could exceed a penalty.
+_SINGLE_PRECISION_ROWS = 4000, 50_000
 _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 0.01, 0.05  # of a block's degrees of freedom
 # Hyperpriors, as degrees of freedom and a variance. They matter only where a block has few degrees of its own.
 _LINEAR_PRIOR_DEGREES = 8.0  # centred on the variance that all linear blocks share
@@ -35,28 +39,34 @@ class Candidate:
     """A block that has been tested against the working model, with the penalty that its evidence favours."""
 
     block: Block
-    log_bayes_factor: float
-    mean_square: float  # the posterior mean square of what it would add to a row's score
     columns: Floats
     cross_hessian: Floats
     hessian: Floats
+    gradient: Floats
     design_effect: float
+    added_count: int = 0  # the blocks, added since the last fit, that `cross_hessian` covers
+    log_bayes_factor: float = 0.0
+    mean_square: float = 0.0  # the posterior mean square of what it would add to a row's score
 
 
 class WorkingModel:
     """It starts with the linear `blocks`, whose columns are `design`. They stay first, and are never removed."""
 
-    _hessian: Floats  # H
     _right_side: Floats  # b
 
     def __init__(self, design: DesignMatrix, blocks: list[Block], theta: Floats, rows: TrainingSet) -> None:
-        self._design, self.blocks, self._theta = design, list(blocks), theta
+        is_single = _SINGLE_PRECISION_ROWS[0] <= len(rows.sample) and rows.row_count <= _SINGLE_PRECISION_ROWS[1]
+        self._design = design.astype(np.float32 if is_single else np.float64)
+        self._added_columns: list[Floats] = []  # They join `_design` at the next fit, in one copy.
+        self.blocks, self._theta = list(blocks), theta
         self._labels, self._row_weights = rows.sample.labels, compute_row_weights(rows.sample)
         self._linear_count, self._score_count = len(blocks), theta.shape[1]
         self._penalty_grid = _PENALTY_GRID * max(1, rows.row_count / _MAX_UNSCALED_ROWS)
         self._units = SamplingUnits.from_rows(rows)
         self._penalties, self._design_effects = np.full(len(blocks), _INITIAL_PENALTY), np.ones(len(blocks))
-        self._linearize_loss(design.multiply(theta))
+        self._hessian_loss = self._evaluate_loss()  # the loss whose curvatures gave H
+        self.hessian = self._hessian_loss.compute_hessian(self._design)
+        self._approximate_loss()
         if self._units is not None:
             self._design_effects = self._estimate_linear_design_effects(self._units)
 
@@ -65,41 +75,66 @@ class WorkingModel:
         return self._solution.reshape(-1, self._score_count)
 
     def fit(self) -> None:
-        """Alternate penalty updates and Newton steps, until a step hardly lowers the cost."""
-        for _ in range(_MAX_NEWTON_STEPS):
-            self._learn_penalties()
-            if self._take_step() < _COST_TOLERANCE:
-                break
+        """Alternate penalty updates and refits, until a refit would hardly lower the cost."""
+        if self._added_columns:
+            self._design, self._added_columns = self._design.append_columns(*self._added_columns), []
         self._learn_penalties()
+        for _ in range(_MAX_REFITS):
+            solver = NewtonSolver(
+                self._theta, self._expand_penalties(), is_exact=False, hessian=self.hessian, reuse_count=MAX_ITERATIONS
+            )
+            minimize_loss(solver, self._design, self._labels, self._row_weights)
+            self._theta = solver.origin
+            self._approximate_loss()
+            self._learn_penalties()
+            step = self._solution - self._theta.ravel()
+            if step @ (self.hessian @ step + self._expand_penalties() * step) / 2 < _COST_TOLERANCE:
+                break
 
     def test_block(self, block: Block, columns: Floats) -> Candidate:
         """The Laplace approximation of the evidence for adding `block`, maximised over its penalty."""
-        own = DesignMatrix(columns)
-        cross, hessian = self.loss.compute_cross_hessian(self._design, columns), self.loss.compute_hessian(own)
-        whitened = self._factor.whiten(cross)
-        information, directions = np.linalg.eigh(hessian - whitened.T @ whitened)
-        information = np.maximum(information, 0)
-        scores = (own.multiply_transposed(self._response).ravel() - self._solution @ cross) @ directions
-        design_effect = 1.0
+        own = DesignMatrix(columns).astype(self._design.dense.dtype)
+        cross = self._hessian_loss.compute_cross_hessian(self._design, own.dense)
+        hessian, design_effect = self._hessian_loss.compute_hessian(own), 1.0
         if self._units is not None:
             variance = self._units.estimate_gradient_variances(columns, self.loss.residuals).sum()
             design_effect = _compute_design_effect(variance, np.trace(hessian))
+        gradient = self.loss.compute_gradient(own).ravel()
+        return self.retest_candidate(Candidate(block, own.dense, cross, hessian, gradient, design_effect))
+
+    def retest_candidate(self, candidate: Candidate) -> Candidate:
+        """Test `candidate` beside the blocks that have been added since its test. No fit may have come between."""
+        cross, design_effect = candidate.cross_hessian, candidate.design_effect
+        new_columns = self._added_columns[candidate.added_count :]
+        new_rows = (
+            self._hessian_loss.compute_cross_hessian(DesignMatrix(each), candidate.columns) for each in new_columns
+        )
+        cross = np.vstack([cross, *new_rows])
+        whitened = self._factor.whiten(cross)
+        information, directions = np.linalg.eigh(candidate.hessian - whitened.T @ whitened)
+        information = np.maximum(information, 0)
+        scores = (candidate.gradient + (self._solution - self._theta.ravel()) @ cross) @ directions
         grid = self._penalty_grid[:, None]
         evidence = (scores**2 / (information + grid) / design_effect - np.log1p(information / grid)).sum(axis=1) / 2
         penalty = float(self._penalty_grid[evidence.argmax()])
         variances = 1 / (information + penalty)
         sum_of_squares = information @ ((scores * variances) ** 2 + design_effect * variances)
-        mean_square = float(sum_of_squares / np.trace(self._hessian[: self._score_count, : self._score_count]))
-        block = replace(block, penalty=penalty)
-        return Candidate(block, float(evidence.max()), mean_square, columns, cross, hessian, design_effect)
+        return replace(
+            candidate,
+            block=replace(candidate.block, penalty=penalty),
+            cross_hessian=cross,
+            added_count=len(self._added_columns),
+            log_bayes_factor=float(evidence.max()),
+            mean_square=float(sum_of_squares / np.trace(self.hessian[: self._score_count, : self._score_count])),
+        )
 
     def add_block(self, candidate: Candidate) -> None:
-        """`candidate` must have been tested against the model as it is now."""
+        """`candidate` must have been tested against the model as it is now. `fit` must precede any removal."""
         cross = candidate.cross_hessian
         self.blocks.append(candidate.block)
-        self._design = self._design.append_columns(candidate.columns)
-        self._hessian = np.block([[self._hessian, cross], [cross.T, candidate.hessian]])
-        self._right_side = np.append(self._right_side, candidate.columns.T @ self._response)
+        self._added_columns.append(candidate.columns)
+        self.hessian = np.block([[self.hessian, cross], [cross.T, candidate.hessian]])
+        self._right_side = np.append(self._right_side, self._theta.ravel() @ cross - candidate.gradient)
         self._theta = np.vstack([self._theta, np.zeros((candidate.block.size, self._score_count))])
         self._penalties = np.append(self._penalties, candidate.block.penalty)
         self._design_effects = np.append(self._design_effects, candidate.design_effect)
@@ -110,7 +145,7 @@ class WorkingModel:
         columns = slice(parameters.start // self._score_count, parameters.stop // self._score_count)
         del self.blocks[index]
         self._design = self._design.delete_columns(columns)
-        self._hessian = np.delete(np.delete(self._hessian, parameters, axis=0), parameters, axis=1)
+        self.hessian = np.delete(np.delete(self.hessian, parameters, axis=0), parameters, axis=1)
         self._right_side = np.delete(self._right_side, parameters)
         self._theta = np.delete(self._theta, columns, axis=0)
         self._penalties = np.delete(self._penalties, index)
@@ -142,34 +177,19 @@ class WorkingModel:
     def _expand_penalties(self) -> Floats:
         return np.append(0, self._penalties).repeat(np.diff(self._get_boundaries(), prepend=0))
 
-    def _linearize_loss(self, scores: Floats, loss: CrossEntropy | None = None) -> None:
-        self.loss = loss or CrossEntropy(scores, self._labels, self._row_weights)
-        self._response = self.loss.multiply_curvature(scores) - self.loss.residuals
-        self._hessian = self.loss.compute_hessian(self._design)
-        self._right_side = self._design.multiply_transposed(self._response).ravel()
+    def _evaluate_loss(self) -> CrossEntropy:
+        return CrossEntropy(self._design.multiply(self._theta), self._labels, self._row_weights)
+
+    def _approximate_loss(self) -> None:
+        self.loss = self._evaluate_loss()
+        old, new = self._hessian_loss.compute_mean_curvature(), self.loss.compute_mean_curvature()
+        if np.abs(new - old).sum() > _MAX_CURVATURE_DRIFT * new.sum():
+            self._hessian_loss, self.hessian = self.loss, self.loss.compute_hessian(self._design)
+        self._right_side = self.hessian @ self._theta.ravel() - self.loss.compute_gradient(self._design).ravel()
 
     def _solve_system(self) -> None:
-        self._factor = Cholesky(self._hessian, self._expand_penalties())
+        self._factor = Cholesky(self.hessian, self._expand_penalties())
         self._solution = self._factor.solve(self._right_side)
-
-    def _take_step(self) -> float:
-        """Move to the solution of the working problem, or part of the way. Returns the fall in the cost."""
-        penalties = self._expand_penalties()
-
-        def evaluate(theta: Floats) -> tuple[float, Floats, CrossEntropy]:
-            scores = self._design.multiply(theta)
-            loss = CrossEntropy(scores, self._labels, self._row_weights)
-            return loss.value + float(penalties @ theta.ravel() ** 2) / 2, scores, loss
-
-        start_cost, theta = evaluate(self._theta)[0], self.theta
-        for _ in range(_MAX_HALVINGS):
-            cost, scores, loss = evaluate(theta)
-            if cost <= start_cost + 1e-6:
-                break
-            theta = (theta + self._theta) / 2
-        self._theta = theta
-        self._linearize_loss(scores, loss)
-        return start_cost - cost
 
     def _learn_penalties(self) -> None:
         """Fellner–Schall updates: a block's prior variance becomes ‖θ‖² over its effective degrees of freedom."""
@@ -192,10 +212,10 @@ class WorkingModel:
             self._solve_system()
 
     def _estimate_linear_design_effects(self, units: SamplingUnits) -> Floats:
-        count, intercept_rows = self._score_count, self._hessian[: self._score_count]
+        count, intercept_rows = self._score_count, self.hessian[: self._score_count]
         variances = units.estimate_gradient_variances(self._design.to_csr(), self.loss.residuals).repeat(count) / count
         means = Cholesky(intercept_rows[:, :count], np.zeros(count)).solve(intercept_rows)
-        centred_curvatures = self._hessian.diagonal() - np.vecdot(intercept_rows, means, axis=0)
+        centred_curvatures = self.hessian.diagonal() - np.vecdot(intercept_rows, means, axis=0)
         effects: Floats = _compute_design_effect(self._sum_blocks(variances), self._sum_blocks(centred_curvatures))
         return effects
 

@@ -24,11 +24,13 @@ def hash_columns(columns: Iterable[NDArray[Any]], seed: int = 0) -> Integers:
 def hash_to_uniform(keys: Integers, seed: int) -> Floats:
     """Return a number strictly between 0 and 1 for each key."""
     leading_bits = hash_columns([keys], seed).view(np.uint64) >> np.uint64(12)
-    return (leading_bits.astype(float) + 0.5) / 2**52
+    uniform: Floats = (leading_bits.astype(float) + 0.5) / 2**52
+    return uniform
 
 
 def _read_bits(column: NDArray[Any]) -> NDArray[np.uint64]:
     if column.dtype.kind != "f":
         return column.astype(np.uint64)
     # NaN has many bit patterns, and zero has two. Adding 0.0 turns −0.0 into 0.0.
-    return np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)
+    canonical: Floats = np.where(np.isnan(column), np.nan, column + 0.0)
+    return canonical.view(np.uint64)

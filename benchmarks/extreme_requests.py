@@ -62,6 +62,9 @@ def iterate_file_requests() -> Iterator[tuple[str, Workload]]:
     table = pl.select(pl.repeat("x" * 30_000, 100_000, dtype=pl.Categorical).alias("note"), **dict.fromkeys(FIELDS, 1))
     table.write_parquet(parquet := io.BytesIO())
     yield "Parquet: 100,000 rows share a long string", _make_upload(parquet.getvalue(), PARQUET)
+    table = pl.select(**dict.fromkeys([*FIELDS, *map(str, range(70))], pl.repeat(1.0, 100_000)))
+    table.write_parquet(parquet := io.BytesIO())
+    yield "Parquet: 100,000 rows of 79 constant columns", _make_upload(parquet.getvalue(), PARQUET)
 
     names = "".join(f'<c t="inlineStr"><is><t>{name}</t></is></c>' for name in [*FIELDS, "note"])
     row = "<row>" + "<c><v>1</v></c>" * 9 + '<c t="s"><v>0</v></c></row>'
@@ -69,6 +72,11 @@ def iterate_file_requests() -> Iterator[tuple[str, Workload]]:
         "workbook: 20,000 rows share a long string",
         _make_workbook([f"<row>{names}</row>{row * 20_000}"], "x" * 32_000),
     )
+    dense = "<row>" + "<c><v>1</v></c>" * 20 + "</row>"
+    header_row = "<row>" + names + '<c t="s"><v>0</v></c>' * 10 + "</row>"
+    yield "workbook: 100,000 rows of 20 numbers", _make_workbook([header_row + dense * 100_000])
+    distant = '<row r="500000"><c r="A500000"><v>1</v></c></row><row><c r="T1"><v>1</v></c></row>'
+    yield "workbook: a span of 10 million cells", _make_workbook([f"<row>{names}</row>{distant}"])
     far = '<row r="1048576">' + "<c/>" * 200 + "<c><v>1</v></c></row>"
     yield "workbook: a far cell with no address", _make_workbook([f"<row>{names}</row>{far}"])
     corners = '<row r="1"><c r="A1"><v>1</v></c></row><row r="50"><c r="XFD50"><v>1</v></c></row>'

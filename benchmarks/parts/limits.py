@@ -8,13 +8,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 
 import httpx
+import psutil
 
 from benchmarks.extreme_models import write_model
 from benchmarks.extreme_requests import BATCH, EMPTY_ROWS, iterate_file_requests, iterate_json_requests, make_instances
@@ -98,15 +99,35 @@ def _measure_large_stores() -> Iterator[list[str]]:
 
 def _run_scenario(store: Path, scenario: Scenario) -> list[str]:
     with start_logitserve(_ROW, "--models", store, env={"LOGITSERVE_DEFAULT_MODEL": "tumor"}) as server:
-        with _probe_server(server, "GET", "/health/live") as waits:
+        with _probe_server(server, "GET", "/health/live") as waits, _sample_memory(server) as megabytes:
             start_time = time.perf_counter()
             statuses = Counter(scenario(server))
             seconds = time.perf_counter() - start_time
         peak_kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[0]
+    peak_megabytes = max([int(peak_kilobytes) * 1024 / 1e6, *megabytes])
     counts = [
         f"{count} × {status}" if statuses.total() > 1 else str(status) for status, count in sorted(statuses.items())
     ]
-    return [", ".join(counts), f"{seconds:.2f}", f"{int(peak_kilobytes) * 1024 / 1e6:.0f}", f"{max(waits):.0f}"]
+    return [", ".join(counts), f"{seconds:.2f}", f"{peak_megabytes:.0f}", f"{max(waits):.0f}"]
+
+
+@contextmanager
+def _sample_memory(server: RunningServer) -> Iterator[list[float]]:
+    """The worker's own peak leaves out its child processes, so their sum is sampled every 20 ms."""
+    megabytes: list[float] = []
+    is_done = threading.Event()
+
+    def take_samples() -> None:
+        while not is_done.wait(0.02):
+            with suppress(psutil.NoSuchProcess):
+                megabytes.append(server.get_resident_megabytes())
+
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(take_samples)
+        try:
+            yield megabytes
+        finally:
+            is_done.set()
 
 
 @contextmanager

@@ -21,8 +21,8 @@ from logitserve.exceptions import LimitExceededError
 from logitserve.tables.limits import Limits
 
 _MAX_REUSE_SECONDS = 1  # After a longer call the child is stopped, which returns its memory to the system.
-# The limit counts the memory that these libraries reserve and never use.
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+# The limit counts what OpenBLAS and Arrow reserve but never use. Out of memory, Rust can deadlock in a backtrace.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system", "RUST_BACKTRACE": "0"}
 
 
 def call_in_child[T](function: Callable[[], T], source: str, limits: Limits) -> T:

@@ -55,8 +55,8 @@ def decode_upload(content: bytes, source: str, limits: Limits) -> Any:
             variable_byte_count += sum(map(_measure_variable_width, batch.columns))
             limits.check_shape(row_count, column_count)
             limits.check_size(variable_byte_count)
-            if byte_count > limits.max_output_bytes:
-                raise make_limit_error(f"The table has over {limits.max_output_bytes:,} bytes once decoded.")
+            if byte_count > 2 * limits.max_bytes:
+                raise make_limit_error(f"The table has over {2 * limits.max_bytes:,} bytes once decoded.")
             batches.append(batch)
         return pa.Table.from_batches(batches, reader.schema_arrow)
 

@@ -1,6 +1,6 @@
 """The sheet of a workbook that holds the table. The child process imports this module, so it does not import polars."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -19,7 +19,8 @@ _FIRST_ROW_COUNT = 200
 class _Workbook(Protocol):
     visibility: dict[str, bool]  # of each sheet, by name
 
-    def load_sheet(self, name: str) -> Sheet: ...
+    def load_sheet(self, name: str, reserve_cells: Callable[[int, int], None]) -> Sheet:
+        """`reserve_cells` gets the row and column counts, before the cells become Python values."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,7 @@ class SheetSelector:
         best: list[tuple[str, Sheet]] = []
         best_count = -1
         for name in visible if self.sheet_name is None else [self.sheet_name]:
-            sheet = workbook.load_sheet(name)
-            self._reserve_cells(len(sheet.rows), sheet.column_count)
+            sheet = workbook.load_sheet(name, self._reserve_cells)
             if (count := self._count_names(sheet)) > best_count:
                 best, best_count = [], count
             if count == best_count:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -21,15 +22,22 @@ class XlsWorkbook:
         self._format_codes = [codes.get(style.format_key, "") for style in self._book.xf_list]
         self.visibility = {sheet.name: not sheet.visibility for sheet in self._book.sheets()}
 
-    def load_sheet(self, name: str) -> Sheet:
+    def load_sheet(self, name: str, reserve_cells: Callable[[int, int], None]) -> Sheet:
         source = self._book.sheet_by_name(name)
-        merged = [((top, left), (bottom - 1, right - 1)) for top, bottom, left, right in source.merged_cells]
-        sheet = Sheet([], merged, [row for row, info in source.rowinfo_map.items() if info.hidden])
-        for row, cells in enumerate(source.get_rows()):
-            for column, cell in enumerate(cells):
-                if cell.value != "":  # A cell that only has a format does not extend the sheet.
-                    sheet.fill_range(((row, column), (row, column)), self._convert_cell(cell))
-        return sheet
+        # A cell that only has a format does not extend the sheet.
+        cells = {
+            (row, column): self._convert_cell(cell)
+            for row in range(source.nrows)
+            for column, cell in enumerate(source.row(row))
+            if cell.value != ""
+        }
+        row_count, column_count = (max((key[axis] + 1 for key in cells), default=0) for axis in (0, 1))
+        reserve_cells(row_count, column_count)
+        return Sheet(
+            [[cells.get((row, column)) for column in range(column_count)] for row in range(row_count)],
+            [((top, left), (bottom - 1, right - 1)) for top, bottom, left, right in source.merged_cells],
+            [row for row, info in source.rowinfo_map.items() if info.hidden],
+        )
 
     def _convert_cell(self, cell: Any) -> Any:
         code = self._format_codes[cell.xf_index]

@@ -4,6 +4,7 @@ import io
 import posixpath
 import re
 import zipfile
+from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 
@@ -30,8 +31,9 @@ class XlsxWorkbook:
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         self.visibility = {sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets}
 
-    def load_sheet(self, name: str) -> Sheet:
+    def load_sheet(self, name: str, reserve_cells: Callable[[int, int], None]) -> Sheet:
         cells = self._book.get_sheet_by_name(name, load_merged_cells=True)
+        reserve_cells(*(index + 1 for index in cells.end or (0, 0)))
         rows = cells.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         sheet, xml = Sheet(rows, cells.merged_cell_ranges), self._archive.read(self._find_sheet_part(name))
         percent_styles = self._find_percent_styles()

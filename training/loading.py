@@ -13,6 +13,7 @@ from logitserve.tables.sources import open_table
 from logitserve.training import exam, tumor
 from logitserve.training.data.dataset import Dataset
 from logitserve.training.schema.config import Config
+from logitserve.training.schema.total_row import detect_total_row
 from logitserve.training.schema.type_inference import infer_dataset
 
 RECIPES = {recipe.name: recipe for recipe in (exam.RECIPE, tumor.RECIPE)}
@@ -27,7 +28,7 @@ def open_dataset(name: str, config: Config, served: ModelArtifact | None, notify
     read_dataset = recipe.read_dataset if recipe else infer_dataset
     expected = list_expected_names(recipe.features) if recipe else [target or ""]
     path = recipe.data if recipe and source is None else source
-    with open_table(path, config.reading, expected, multipass=True) as table:
+    with open_table(path, config.reading, expected, multipass=True) as table, detect_total_row(table):
         dataset = read_dataset(table, config, served)
         for note in table.notes:
             notify(note)

@@ -75,6 +75,8 @@ def _classify_value(value: Any) -> tuple[str, Any]:
             return "number", None if math.isnan(value) else float(value)
         case int() | np.integer() if abs(int(value)) <= _MAX_EXACT_INTEGER:
             return "number", float(value)
+        case timedelta():
+            return "number", value.total_seconds()
         case datetime() if value.tzinfo is None:
             return "datetime", value
         case date() if not isinstance(value, datetime):
@@ -110,7 +112,7 @@ def make_null_text(length: int) -> pl.Series:
 
 
 def format_text(column: pl.Series) -> pl.Series:
-    """Each cell as text: a string as typed, 3.0 as `3`, a date in ISO 8601, and a null or NaN as the empty string."""
+    """Return each cell as text: 3.0 as `3`, a date in ISO 8601, a duration in seconds, and a null or NaN as ""."""
     text = format_nullable_text(column)
     return text.fill_null("") if text.has_nulls() else text
 
@@ -126,6 +128,8 @@ def format_nullable_text(column: pl.Series) -> pl.Series:
         percent = format_nullable_text((fields["percent"] * 100).round_sig_figs(15)) + "%"
         others = [format_nullable_text(fields[name]) for name in _MIXED_FIELDS if name != "percent"]
         return pl.select(pl.coalesce(percent, *others)).to_series().alias(column.name)
+    if isinstance(dtype, pl.Duration):
+        return format_nullable_text(column.dt.total_seconds(fractional=True))
     if dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if has_extreme_dates(column):

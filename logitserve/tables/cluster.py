@@ -19,6 +19,9 @@ except ModuleNotFoundError:
     _message = Message(t"{Option('scheduler')} needs Dask. Install the extra: logitserve[distributed]")
     raise OptionError(Problem(_message, location=("scheduler",))) from None
 
+WORKER_TIMEOUT_SECONDS = 10
+
+_POLL_SECONDS = 0.5
 _FAN_IN = 8  # partial results that one task combines
 
 
@@ -131,9 +134,20 @@ def _count_batches(_: None, partition: Iterable[Any]) -> int:
 
 
 def _get_result(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except KilledWorker:
-        raise ServiceUnavailableError(
-            "Several Dask workers in turn died on the same partition. Give the workers more memory."
-        ) from None
+    """A scheduler with no worker accepts tasks, and would keep them waiting for ever."""
+    idle_seconds = 0.0
+    while idle_seconds < WORKER_TIMEOUT_SECONDS:
+        try:
+            return future.result(timeout=_POLL_SECONDS)
+        except TimeoutError:
+            if future.status == "error":  # The task raised it.
+                raise
+            idle_seconds = 0 if future.client.nthreads() else idle_seconds + _POLL_SECONDS
+        except KilledWorker:
+            raise ServiceUnavailableError(
+                "Several Dask workers in turn died on the same partition. Give the workers more memory."
+            ) from None
+    address = future.client.scheduler.address
+    raise ServiceUnavailableError(
+        f"The Dask scheduler has had no worker for {WORKER_TIMEOUT_SECONDS} seconds. Start one: dask worker {address}"
+    )

@@ -44,6 +44,7 @@ def _make_grouped_pattern(separators: str, decimal_marks: str) -> str:
 
 _SPACES = "'’ \u00a0\u202f"
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢-¥₠-⃀]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN)"
+_POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹")  # Before an amount, they imply a decimal point.
 # A multiplier (5k), an ordinal (1st) and a time of day (9am) are no units.
 _UNIT = rf"(?!(?:[kKMB]|bn|st|nd|rd|th|[ap]m|[AP]M|[eE][0-9]*)$)(?:[%‰]|{_CURRENCY}|°?[^\W\d_][\w/%°·^]{{0,11}}|°)"
 _QUANTITY = re.compile(
@@ -71,6 +72,8 @@ def parse_quantity(text: str, number_format: NumberFormat) -> Quantity:
     digits, unit = match["sign"] + match["digits"], match["prefix"] or match["suffix"] or ""
     if _AMBIGUOUS.fullmatch(digits):
         role = number_format.point if "." in digits else number_format.comma
+        if role is None and "," in digits and match["prefix"] in _POINT_CURRENCIES:
+            role = "thousands"
         if role is None:
             return Quantity(math.inf, unit, is_ambiguous=True)
         if role == "thousands":

@@ -96,10 +96,18 @@ def test_an_invalid_address_is_named():
 
 
 def test_cached_batches_survive_the_loss_of_a_worker(cluster, parts):
-    """This is the last test, since the cluster keeps one worker."""
+    """This test and the next come last, since each kills a worker."""
     with open_table(parts, SourceOptions(scheduler=cluster.address), []) as table:
         sums = table.batches.cache(sum_first_column)
         pairs = table.batches.cache(pair_with_length, range(10))
         cluster.workers[0].kill()
         assert sums.reduce(int) == FRAME["mark1"].sum()
         assert pairs.reduce(list) == [(index, 300) for index in range(10)]
+
+
+def test_a_scheduler_with_no_worker_is_an_error(cluster, parts, monkeypatch):
+    monkeypatch.setattr("logitserve.tables.cluster.WORKER_TIMEOUT_SECONDS", 0.5)
+    for worker in cluster.workers:
+        worker.kill()
+    outcome = run_cli("score", "exam", parts, "--scheduler", cluster.address)
+    assert outcome.status == 2 and f"dask worker {cluster.address}" in outcome.err

@@ -111,6 +111,16 @@ def test_a_glob_skips_hidden_directories():
     assert len(get_probabilities(run_cli("score", "exam", "parts/**/*.parquet"))) == len(MARKS)
 
 
+@pytest.mark.parametrize("source", ["t", "t/year=2027", "t/*/*.parquet"])
+@pytest.mark.parametrize(("marker", "name"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")])
+def test_the_files_of_a_table_format_are_rejected(source, marker, name):
+    MARKS.write_parquet("t/year=2027/0.parquet", mkdir=True)
+    Path("t", marker).parent.mkdir()
+    Path("t", marker).write_text("{}")
+    outcome = run_cli("score", "exam", source)
+    assert outcome.status == 2 and name in outcome.err and "Export its current rows" in outcome.err
+
+
 def test_numbered_files_are_read_in_their_order():
     write_parts(*(pl.DataFrame({"a": [index]}) for index in range(12)))
     with open_table("parts", ReadOptions(), []) as opened:

@@ -61,7 +61,7 @@ def infer_column_type(column: ColumnProfile, config: ColumnConfig) -> ColumnType
         if not keep:
             _check_text(column)
         return ColumnType("category")
-    if len(np.unique(column.numbers.values)) == 1:
+    if len(np.unique(column.numbers.values)) == 1 and len(column.finite_values):
         is_tick = column.missing_count >= MIN_LEVEL_ROWS
         return ColumnType("category") if is_tick else ColumnType("excluded", "it is constant")
     _check_units(column)

@@ -19,7 +19,7 @@ from logitserve.tables.readers.header import (
     find_header,
 )
 from logitserve.tables.readers.input_file import InputFile
-from logitserve.tables.readers.records import RecordParser, count_lines, make_csv_error, normalize_spaces
+from logitserve.tables.readers.records import RecordParser, count_lines, make_csv_error, normalize_text
 from logitserve.tables.readers.text import ENCODING_SAMPLE_SIZE, RewoundStream, TextReader, detect_encoding
 from logitserve.tables.table import Contents, RecordBatch
 
@@ -40,12 +40,12 @@ def read_file(file: InputFile) -> Contents:
     text, first_line = reader.read_lines(_HEAD_LENGTH).removeprefix("\ufeff"), options.skip_rows + 1
 
     delimiter = _detect_delimiter(text, () if options.columns else expected)
-    lines = io.StringIO(normalize_spaces(text, delimiter), newline="")
+    lines = io.StringIO(normalize_text(text, delimiter), newline="")
     header = find_header(_sample_records(lines, delimiter, first_line, source), source, options, expected)
     lines.seek(0)
     for _ in range(header.first_line - first_line):
         lines.readline()
-    parser = RecordParser(source, delimiter, header.column_count, file.limits)
+    parser = RecordParser(source, delimiter, header.column_count, file.limits, header.names)
     batches = parser.parse_stream(reader, header.first_line, lines.read())
     head = next(batches)
     if not options.encoding and not encoding.startswith("utf"):

@@ -18,6 +18,12 @@ from logitserve.tables.readers.files import FileReader
 from logitserve.tables.table import Contents, RecordBatch, build_frame
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_FORMATS = {
+    "_delta_log": "Delta Lake",
+    "metadata/*.metadata.json": "Apache Iceberg",
+    ".hoodie": "Apache Hudi",
+    "snapshot/snapshot-[0-9]*": "Apache Paimon",
+}
 
 
 def list_files(name: str) -> list[Path] | None:
@@ -36,7 +42,19 @@ def list_files(name: str) -> list[Path] | None:
     visible = (file for file in found if not any(map(_is_hidden, _list_matched_parts(file, name))))
     if not (files := sorted((file for file in visible if not file.is_dir()), key=_get_sort_key)):
         raise InputError(f"Cannot read {name}: it names no files.")
+    _check_table_format(name, files)
     return files
+
+
+def _check_table_format(name: str, files: list[Path]) -> None:
+    """Such a table keeps the files of deleted rows, and only its metadata says which files are current."""
+    for directory in {parent for each in {file.parent for file in files} for parent in (each / "_").resolve().parents}:
+        for pattern, table_format in _TABLE_FORMATS.items():
+            if any(directory.glob(pattern)):
+                raise InputError(
+                    f"Cannot read {name}: {directory} is a table of {table_format}, whose files may hold deleted or "
+                    "outdated rows. Export its current rows to Parquet, or read it into a DataFrame in Python."
+                )
 
 
 def _get_sort_key(path: Path) -> list[str | int]:

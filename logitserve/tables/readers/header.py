@@ -8,14 +8,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
+import polars as pl
+
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.ids import PERSON_WORDS, is_id_name
 from logitserve.model.names import normalize_name, to_snake_case
+from logitserve.tables.cells import MIXED, format_text
 from logitserve.tables.decoder import MISSING_NUMBERS
 from logitserve.tables.limits import check_column_count
 from logitserve.tables.numbers import NUMBER_LIKE
 from logitserve.tables.options import ReadOptions
+from logitserve.tables.table import RecordBatch
 
 SAMPLE_ROW_COUNT = 200
 SAMPLE_CELL_COUNT = 50_000
@@ -96,6 +100,18 @@ def find_header(records: Sequence[Record], source: str, options: ReadOptions, ex
     if names is not None:
         names = (names + [""] * column_count)[:column_count]
     return Header(names, column_count, start.next_line if is_header else start.line, notes)
+
+
+def drop_repeated_headers(batch: RecordBatch, names: Sequence[str] | None) -> RecordBatch:
+    """Files that were concatenated, and reports that were paged, repeat their header. Those lines are no rows."""
+    if names is None or len(names) < 2 or batch.frame.dtypes[-1] not in (pl.String, MIXED):
+        return batch
+    rows = (format_text(batch.get_column(-1)) == names[-1]).arg_true()
+    for index, name in enumerate(names[:-1]):
+        if not len(rows):
+            return batch
+        rows = rows.filter(format_text(batch.get_column(index).gather(rows)).str.strip_prefix("\ufeff") == name)
+    return batch.filter(pl.repeat(True, len(batch), eager=True).scatter(rows, False)) if len(rows) else batch
 
 
 def split_names(columns: str) -> list[str]:

@@ -14,6 +14,7 @@ from logitserve.exceptions import InputError
 from logitserve.model.names import truncate_text
 from logitserve.tables.formulas import may_have_escapes, unescape_formulas
 from logitserve.tables.limits import MAX_LINE_LENGTH, Limits
+from logitserve.tables.readers.header import drop_repeated_headers
 from logitserve.tables.readers.text import TextReader
 from logitserve.tables.table import RecordBatch, build_frame, slice_batches
 
@@ -21,6 +22,7 @@ _MIN_CHUNK_LENGTH, _MAX_CHUNK_LENGTH = 1 << 20, 8 << 20
 _SHORT_CHUNK_LENGTH = 4_000  # below which the csv module is quicker than the fixed cost of polars
 _END_MARK = "\0"  # which no text holds
 _SPACES = re.compile(r'("[^"]*")|(?<![^\r\n]) +| +(?= |[\r\n]|$)')
+_QUOTED_CELL = r'"(?P<escaped>(?:[^"\\]|\\.)*+)"|"(?:[^"]|"")*+"'  # with backslash escapes, or else with doubled quotes
 _PADDED_QUOTE = re.compile(r'(?<![^,\r\n]) *("[^"]*(?:""[^"]*)*")(?![^,\r\n])')
 
 
@@ -29,11 +31,23 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def normalize_spaces(text: str, delimiter: str) -> str:
-    """Where spaces separate the cells, a run of them is one delimiter. After a comma, they may precede a quote."""
+def normalize_text(text: str, delimiter: str) -> str:
+    """Rewrite other dialects as RFC 4180.
+
+    Spark escapes a quote with a backslash. A space may follow each comma. A run of spaces may be one delimiter.
+    """
+    if '\\"' in text:
+        boundary = rf"[^{delimiter}\r\n]"
+        text = re.sub(rf"(?s)(?<!{boundary})(?:{_QUOTED_CELL})(?!{boundary})", _replace_backslashes, text)
     if delimiter == "," and '"' in text and ', "' in text:
         return _PADDED_QUOTE.sub(r"\1", text)
     return _SPACES.sub(r"\1", text) if delimiter == " " else text
+
+
+def _replace_backslashes(cell: re.Match[str]) -> str:
+    if '"' not in (cell["escaped"] or ""):
+        return cell[0]
+    return '"' + re.sub(r'\\(["\\])', r"\1", cell["escaped"]).replace('"', '""') + '"'
 
 
 def count_lines(text: str) -> int:
@@ -56,6 +70,7 @@ class RecordParser:
     delimiter: str
     column_count: int
     limits: Limits | None = None
+    header: list[str] | None = None
 
     def parse_stream(self, reader: TextReader, line: int, text: str = "") -> Iterator[RecordBatch]:
         """The rows of `text` and then of `reader`, numbered from `line`. Blank rows are no rows."""
@@ -71,7 +86,7 @@ class RecordParser:
         more = text or reader.read_lines(length)
         unfinished = ""
         while more:
-            text = normalize_spaces(unfinished + more, self.delimiter)
+            text = normalize_text(unfinished + more, self.delimiter)
             text += "" if text.endswith(("\n", "\r")) else "\n"
             line_count = count_lines(text)
             if self.limits:
@@ -176,7 +191,7 @@ class RecordParser:
         if may_have_escapes(text):
             frame = build_frame(map(unescape_formulas, frame))
         batch = RecordBatch(frame, self.source, lines, errors, "line")
-        return _drop_blank_rows(batch) if isinstance(lines, range) else batch
+        return drop_repeated_headers(_drop_blank_rows(batch) if isinstance(lines, range) else batch, self.header)
 
 
 def _drop_blank_rows(batch: RecordBatch) -> RecordBatch:

@@ -8,7 +8,7 @@ import polars as pl
 from logitserve.messages import MessageLike
 from logitserve.tables.cells import build_column, format_text
 from logitserve.tables.readers.child_process import call_in_child
-from logitserve.tables.readers.header import SAMPLE_CELL_COUNT, Header, Record, find_header
+from logitserve.tables.readers.header import SAMPLE_CELL_COUNT, Header, Record, drop_repeated_headers, find_header
 from logitserve.tables.readers.input_file import InputFile
 from logitserve.tables.readers.sheet import UNCALCULATED, Sheet, is_blank_row
 from logitserve.tables.readers.sheet_selection import SelectedSheet, SheetSelector
@@ -27,7 +27,7 @@ def read_file(file: InputFile) -> Contents:
     if not options.columns:
         _extend_header(header, records, sheet)
 
-    contents = Contents.from_batch(header.names, _build_batch(sheet, header, file))
+    contents = Contents.from_batch(header.names, drop_repeated_headers(_build_batch(sheet, header, file), header.names))
     contents.sheet = selected.name
     contents.sheets = [name for name, is_visible in selected.visibility.items() if is_visible]
     if options.sheet is None and len(selected.visibility) > 1:

@@ -9,6 +9,7 @@ from logitserve import exceptions
 from logitserve.messages import Message, Option
 from logitserve.model.artifact import Estimate, Histogram, ImportSummary, Provenance, TrainingSummary
 from logitserve.model.coefficients import Coefficient
+from logitserve.model.derived import Derived
 from logitserve.model.effects import Effect
 from logitserve.model.features import Feature
 from logitserve.model.prediction_warnings import PredictionWarning
@@ -170,6 +171,7 @@ class ModelDetails(ModelSummary):
     spellings: list[list[str]] = Field(description="Each way in which files write `classes`, in their order.")
     id_columns: list[str] = Field(description="The columns whose ids grouped the training rows.")
     features: list[Feature]
+    derived: list[Derived] = Field(default=[], description="The variables that the model derives from its dates.")
     example: dict[str, bool | int | float | str]
     coefficients: list[Coefficient]
     effects: list[Effect] = Field(description="Of each field and interaction, the most important first.")

@@ -8,7 +8,7 @@ from logitserve.evaluation.comparison import PairedSketch, compare_metrics
 from logitserve.evaluation.metrics import estimate_metrics
 from logitserve.messages import Message, Option
 from logitserve.model.artifact import Estimate, Histogram, ModelArtifact
-from logitserve.model.features import Category, Floats, Integers, Number
+from logitserve.model.features import Floats, Integers, Number
 from logitserve.model.predictor import Z_95, Predictions, Predictor
 from logitserve.model.validation import Validator
 from logitserve.training import exam, tumor
@@ -133,13 +133,8 @@ def _compare_on_new_rows(served: ModelArtifact, result: TrainingResult) -> Itera
 
 def _convert_levels(values: Floats, source: ModelArtifact, target: ModelArtifact) -> Floats:
     """`values` with the level indices of `target` for those of `source`."""
-    converted = values.copy()
-    for column, own, other in zip(converted.T, source.features, target.features, strict=True):
-        if isinstance(own, Category) and isinstance(other, Category):
-            pooled_index = len(other.levels) if other.pooled else np.inf
-            indices = np.array([*map(other.get_index, own.levels), pooled_index, np.nan])
-            column[:] = indices[np.nan_to_num(column, nan=-1).astype(np.intp)]
-    return converted
+    columns = zip(values.T, source.features, target.features, strict=True)
+    return np.column_stack([other.convert_values(own, column) for column, own, other in columns])
 
 
 def _estimate_optimism(predictions: Predictions, labels: Integers) -> float:

@@ -14,8 +14,7 @@ from msgspec.structs import astuple
 
 from logitserve.app.codecs.json_text import BYTE_ORDER_MARK, MAX_ELEMENT_BYTES, parse_json
 from logitserve.exceptions import LimitExceededError
-from logitserve.model.features import Category, Feature, Floats
-from logitserve.model.validation import decode_value
+from logitserve.model.features import Feature, Floats
 from logitserve.protocol import RowId
 
 MAX_ID = 2**63 - 1
@@ -36,23 +35,21 @@ class MalformedRow(tuple[Any, ...]):
     document: object
 
 
-class LevelIndices(dict[object, float]):
-    """`decode_value` for one feature, with the usual spellings computed in advance."""
+class ValueMap(dict[object, float]):
+    """`Feature.decode_json`, with the usual values computed in advance."""
 
-    def __init__(self, feature: Category) -> None:
-        self._feature = feature
-        usual = [True, False] if feature.type == "boolean" else feature.levels
-        codes = map(int, feature.levels) if feature.coded and feature.type == "category" else []
-        super().__init__({value: decode_value(feature, value) for value in (None, *usual, *codes)})
+    def __init__(self, feature: Feature) -> None:
+        self._decode = feature.decode_json
+        super().__init__({value: feature.decode_json(value) for value in (None, *feature.list_json_values())})
 
     def __missing__(self, value: object) -> float:
-        return decode_value(self._feature, value)
+        return self._decode(value)
 
 
 class RowDecoder:
     def __init__(self, features: Sequence[Feature]) -> None:
         self._names = [feature.name for feature in features]
-        self.level_indices = {i: LevelIndices(f) for i, f in enumerate(features) if isinstance(f, Category)}
+        self.level_indices = {i: ValueMap(f) for i, f in enumerate(features) if not f.is_number}
         self._nullable_numbers = [i for i, f in enumerate(features) if f.nullable and i not in self.level_indices]
         fields = [(f"field_{i}", _get_json_type(f), msgspec.field(name=f.name)) for i, f in enumerate(features)]
         row_type = msgspec.defstruct("Row", [*fields, ("id", _ID_TYPE, None)], forbid_unknown_fields=True, gc=False)
@@ -116,6 +113,4 @@ def _get_id(document: object) -> RowId | None:
 
 
 def _get_json_type(feature: Feature) -> Any:
-    # True equals 1 as a key of `LevelIndices`, so no type includes both. A blank string is a missing level.
-    json_type = {"number": float, "boolean": bool | str, "category": str | int | float}[feature.type]
-    return json_type | None if feature.nullable else json_type
+    return feature.json_type | None if feature.nullable else feature.json_type

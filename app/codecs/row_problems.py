@@ -10,7 +10,7 @@ from logitserve.app.codecs.json_decoder import MalformedRow, Row, RowDecoder
 from logitserve.app.codecs.json_text import format_value
 from logitserve.model.features import Feature, Floats
 from logitserve.model.names import format_list, normalize_name, truncate_text
-from logitserve.model.validation import Validator, decode_value, describe_invalid_value, find_violation
+from logitserve.model.validation import Validator, describe_invalid_value
 from logitserve.protocol import ProblemDetail
 
 MAX_PROBLEMS_PER_ROW = 10
@@ -42,7 +42,7 @@ class RowInspector:
         for index, row in enumerate(rows):
             if isinstance(row, MalformedRow) and isinstance(row.document, dict):
                 cells_by_row[index] = cells = [row.document.get(name, _ABSENT) for name in self._names]
-                values[index] = list(map(decode_value, self._features, cells, strict=True))
+                values[index] = [each.decode_json(cell) for each, cell in zip(self._features, cells, strict=True)]
         return cells_by_row, values
 
     def find_problems(self, rows: Sequence[Row], limit: int = MAX_PROBLEMS_PER_ROW) -> list[list[RowProblem]]:
@@ -73,7 +73,7 @@ class RowInspector:
                 yield RowProblem((feature.name,), f"{feature.name} is missing. It must be {expectation}.", "missing")
             else:
                 message = describe_invalid_value(feature, values[index], format_value(cells[index]))
-                yield RowProblem((feature.name,), message, find_violation(feature, values[index]).type)
+                yield RowProblem((feature.name,), message, feature.find_violation(values[index]).type)
 
     def _make_unknown_name_problem(self, name: str) -> RowProblem:
         key = normalize_name(name)

@@ -17,9 +17,9 @@ from prometheus_client.registry import Collector
 
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.registry.model_registry import Registry
-from logitserve.evaluation.drift import assign_bins, get_expected_shares
-from logitserve.model.artifact import Histogram, ModelArtifact
-from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.evaluation.drift import assign_bins, get_expected_shares, list_bin_labels, list_monitored_variables
+from logitserve.model.artifact import Histogram
+from logitserve.model.features import Feature, Floats, Integers
 
 _LABEL_NAMES = ["model", "version", "field", "bin"]
 
@@ -47,7 +47,7 @@ class InputMetrics(Collector):
         if counts is None or counts.version != loaded.version:
             counts = self._counts[model.name] = self._allocate_counts(loaded)
         # Sorting is vectorised, and takes a fraction of the time of a binary search for each value.
-        columns = values.T.copy()
+        columns = loaded.predictor.encoder.derive(values).T.copy()
         columns.sort()
         added = np.concatenate([columns[index].searchsorted(bounds, "right") for index, bounds in counts.bounds])
         counts.cumulative_counts[:] += added
@@ -57,18 +57,18 @@ class InputMetrics(Collector):
         training = GaugeMetricFamily("logitserve_input_training_rows", "Training rows in each.", labels=_LABEL_NAMES)
         for name, loaded in self._models.served.items():
             cumulative_counts = chain(self._sum_workers(loaded), repeat(0))
-            for _, feature, histogram in _list_histograms(loaded.model):
+            for _, feature, histogram in list_monitored_variables(loaded.model):
                 bounds = _list_bounds(feature, histogram)
                 interval_counts = np.diff(list(islice(cumulative_counts, len(bounds))), prepend=0)
                 expected = get_expected_shares(histogram) * loaded.model.reference_row_count
                 counts = np.bincount(assign_bins(feature, histogram, bounds), interval_counts, len(expected))
-                for label, count, row_count in zip(_list_labels(feature, histogram), counts, expected, strict=True):
+                for label, count, row_count in zip(list_bin_labels(feature, histogram), counts, expected, strict=True):
                     observed.add_metric([name, loaded.version, feature.name, label], count)
                     training.add_metric([name, loaded.version, feature.name, label], round(row_count, 3))
         yield from (observed, training)
 
     def _allocate_counts(self, loaded: LoadedModel) -> _VersionCounts:
-        bounds = [(index, _list_bounds(f, histogram)) for index, f, histogram in _list_histograms(loaded.model)]
+        bounds = [(index, _list_bounds(f, histogram)) for index, f, histogram in list_monitored_variables(loaded.model)]
         counts = np.zeros(sum(len(each) for _, each in bounds), dtype=np.intp)
         if self._directory is not None:
             path = self._directory / f"{loaded.model.name}.{loaded.version}.{os.getpid()}.counts"
@@ -91,22 +91,4 @@ class InputMetrics(Collector):
 
 def _list_bounds(feature: Feature, histogram: Histogram) -> Floats:
     """In sort order. Any valid value is in the bin of the first bound that is not below it."""
-    if isinstance(feature, Category):
-        return np.array([*range(feature.level_count), np.nan])
-    low, high = feature.training_range
-    return np.unique([*histogram.edges, np.nextafter(low, -np.inf), high, np.finfo(float).max, np.nan])
-
-
-def _list_histograms(model: ModelArtifact) -> list[tuple[int, Feature, Histogram]]:
-    return [(i, f, model.histograms[f.name]) for i, f in enumerate(model.features) if f.name in model.histograms]
-
-
-def _list_labels(feature: Feature, histogram: Histogram) -> list[str]:
-    """In the order of `assign_bins`. A level has a prefix, so that it never equals the label of another bin."""
-    if isinstance(feature, Category):
-        labels = [f"={level}" for level in feature.levels]
-    else:
-        labels = [f"<={edge!r}" for edge in histogram.edges] + [
-            f">{histogram.edges[-1]!r}" if histogram.edges else "any"
-        ]
-    return [*labels, "other", "missing", "below range", "above range"]
+    return np.unique([*feature.list_bin_bounds(histogram.edges), np.nan])

@@ -16,8 +16,8 @@ from logitserve.app.openapi.schemas import (
 )
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.layout import LayoutOptions
-from logitserve.app.routes.v2 import DATATYPES
 from logitserve.model.artifact import ModelArtifact
+from logitserve.model.examples import complete_example
 from logitserve.options import Options
 from logitserve.protocol import PARQUET, XLSX
 from logitserve.tables.options import ReadOptions
@@ -73,7 +73,7 @@ def build_layout(model: ModelArtifact) -> Schema:
             {"name": "name", "in": "path", "required": True, "schema": STRING, "example": model.name},
             *list_parameters(LayoutOptions),
         ],
-        "requestBody": _build_body(_build_file_content(model.example) | _ANY_FILE_CONTENT),
+        "requestBody": _build_body(_build_file_content(complete_example(model)) | _ANY_FILE_CONTENT),
         "responses": _build_responses("The sheet and the columns.", "FileLayout"),
     }
 
@@ -83,13 +83,13 @@ def build_invocations(model: ModelArtifact) -> Schema:
     split = {"type": "object", "properties": {"columns": make_array({}), "data": rows}, "required": ["data"]}
     properties = {"instances": rows, "dataframe_records": rows, "dataframe_split": split, "params": {"type": "object"}}
     schema = {"type": "object", "properties": properties}
-    content = {JSON: {"schema": schema, "example": {"instances": [model.example]}}}
+    content = {JSON: {"schema": schema, "example": {"instances": [complete_example(model)]}}}
     return {
         "tags": ["platforms"],
         "operationId": "invoke",
         "summary": f"Predict with {model.name}, as SageMaker and MLflow do",
         "description": "A JSON body has one of `instances`, `dataframe_records` and `dataframe_split`.",
-        "requestBody": _build_body(content | _build_file_content(model.example)),
+        "requestBody": _build_body(content | _build_file_content(complete_example(model))),
         "responses": _build_responses("One prediction for each row, in order.", "PlatformPredictions"),
     }
 
@@ -123,13 +123,15 @@ def _build_predict(model: ModelArtifact) -> Schema:
         "summary": f"Predict one row with {model.name}",
         "description": escape_markdown(model.description),
         "parameters": _build_parameters(RowOptions, model),
-        "requestBody": _build_body({JSON: {"schema": make_reference(f"{model.name}.Row"), "example": model.example}}),
+        "requestBody": _build_body(
+            {JSON: {"schema": make_reference(f"{model.name}.Row"), "example": complete_example(model)}}
+        ),
         "responses": _build_responses("The prediction.", f"{model.name}.Prediction"),
     }
 
 
 def _build_batch(model: ModelArtifact) -> Schema:
-    rows = {"schema": make_array(make_reference(f"{model.name}.Row")), "example": [model.example]}
+    rows = {"schema": make_array(make_reference(f"{model.name}.Row")), "example": [complete_example(model)]}
     description = "One result for each row, in order. A file gives a file, in the format that Accept prefers."
     responses = _build_responses(description, f"{model.name}.BatchPrediction")
     responses["200"]["content"] |= {"text/csv": {"schema": STRING}} | _BINARY_CONTENT
@@ -144,15 +146,15 @@ def _build_batch(model: ModelArtifact) -> Schema:
         "summary": f"Predict many rows with {model.name}",
         "description": "An invalid row gets its own error, and fails no other.",
         "parameters": _build_parameters(BatchOptions, model),
-        "requestBody": _build_body({JSON: rows} | _build_file_content(model.example)),
+        "requestBody": _build_body({JSON: rows} | _build_file_content(complete_example(model))),
         "responses": responses,
     }
 
 
 def _build_infer(model: ModelArtifact) -> Schema:
     inputs = [
-        {"name": feature.name, "datatype": DATATYPES[feature.type], "shape": [1], "data": [model.example[feature.name]]}
-        for feature in model.features
+        {"name": feature.name, "datatype": feature.tensor_datatype, "shape": [1], "data": [value]}
+        for feature, value in zip(model.features, complete_example(model).values(), strict=True)
     ]
     responses = _build_responses("The output tensors, as JSON or binary.", "InferenceResponse", is_v2=True)
     responses["200"]["content"]["application/octet-stream"] = _BINARY

@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from logitserve.app.codecs.json_decoder import MAX_ID
 from logitserve.app.registry.loaded_model import LoadedModel
-from logitserve.model.features import MAX_MAGNITUDE, Category, Feature, Number
+from logitserve.model.features import Feature
 
 type Schema = dict[str, Any]
 
@@ -72,31 +72,8 @@ def build_model_schemas(loaded: LoadedModel, type_schemas: dict[str, Schema]) ->
 
 def _build_feature_schema(feature: Feature) -> Schema:
     """The label is no `title`, because client generators name classes by titles, and labels repeat across models."""
-    schema = _build_number_schema(feature) if isinstance(feature, Number) else _build_category_schema(feature)
+    schema = feature.build_schema()
     if feature.nullable:
         schema = {"anyOf": [schema, {"type": "null"}]}
-    return schema | {"description": escape_markdown(_describe_feature(feature))}
-
-
-def _build_number_schema(feature: Number) -> Schema:
-    minimum, maximum = feature.bounds
-    return {"type": "integer" if feature.whole else "number", "minimum": minimum, "maximum": maximum}
-
-
-def _build_category_schema(feature: Category) -> Schema:
-    if feature.type == "boolean":
-        return {"type": "boolean"}
-    alternatives: list[Schema] = [STRING | {"enum": feature.levels}]
-    if feature.coded:
-        alternatives.append({"type": "integer", "enum": list(map(int, feature.levels))})
-    if feature.pooled:
-        alternatives.append(STRING | {"pattern": r"\S"})
-    return alternatives[0] if len(alternatives) == 1 else {"anyOf": alternatives}
-
-
-def _describe_feature(feature: Feature) -> str:
-    if isinstance(feature, Category):
-        return f"{feature.label}. Any other level is pooled, with a warning." if feature.pooled else feature.label
-    label = f"{feature.label}, in {feature.unit}" if feature.unit else feature.label
-    low, high = feature.training_range
-    return f"{label}. In training: {low:.6g} to {high:.6g}." if high < MAX_MAGNITUDE else label
+    description = "\n\n".join(filter(None, [feature.describe_values(), feature.description]))
+    return schema | {"description": escape_markdown(description)}

@@ -5,7 +5,6 @@ import numpy as np
 from logitserve.app.codecs.json_decoder import RowDecoder
 from logitserve.app.codecs.json_encoder import PredictionSerializer
 from logitserve.app.codecs.row_problems import RowInspector
-from logitserve.model.features import Category
 from logitserve.model.predictor import Predictor
 from logitserve.store.versions import StoredModel
 
@@ -23,8 +22,8 @@ class LoadedModel:
         self.decoder = RowDecoder(model.features)
         self.inspector = RowInspector(model.features, self.decoder, self.predictor.validator)
         self.serializer = PredictionSerializer(self.predictor, stored.version)
-        # For each feature, the value that stands for its pooled level. None if no feature has one.
-        pooled = [len(f.levels) if isinstance(f, Category) and f.pooled else np.nan for f in model.features]
+        # For each feature, the value that stands for an unseen level. None if no feature has one.
+        pooled = [feature.unseen_index or np.nan for feature in model.features]
         self.pooled_indices = None if np.isnan(pooled).all() else np.array(pooled)
         row_cost = (
             _FEATURE_COST * len(model.features)

@@ -77,7 +77,7 @@ def _match_columns(table: Table, model: ModelArtifact) -> tuple[dict[str, int], 
     except InputError as error:
         if (problem := error.problems[0]).type not in _UNMATCHED_TYPES:
             raise
-        indices = [_find_column(table, feature.name, feature.label) for feature in model.features]
+        indices = [_find_column(table, feature.aliases) for feature in model.features]
         suggested_headers = problem.context.get("suggested", {})
     else:
         suggested_headers = {}
@@ -85,9 +85,8 @@ def _match_columns(table: Table, model: ModelArtifact) -> tuple[dict[str, int], 
     return {feature.name: index for feature, index in pairs if index is not None}, suggested_headers
 
 
-def _find_column(table: Table, name: str, label: str) -> int | None:
+def _find_column(table: Table, aliases: list[str]) -> int | None:
     """None if there is none, or several."""
     with suppress(InputError):
-        index = table.find_column(name)
-        return table.find_column(label) if index is None else index
+        return next((index for index in map(table.find_column, aliases) if index is not None), None)
     return None

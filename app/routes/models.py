@@ -13,6 +13,7 @@ from logitserve.app.service import get_service
 from logitserve.exceptions import NotFoundError
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.effects import compute_effects
+from logitserve.model.examples import complete_example
 from logitserve.protocol import ModelDetails, ModelList, ModelSummary
 from logitserve.store.compatibility import beats_baseline
 
@@ -57,7 +58,13 @@ def read_card(loaded: RequestedModel) -> HTMLResponse:
 def _collect_fields(loaded: LoadedModel) -> dict[str, Any]:
     model = loaded.model
     verdict = beats_baseline(model) if model.metrics else None
-    return dict(model) | {"version": loaded.version, "positive": model.positive, "beats_baseline": verdict}
+    return dict(model) | {
+        "version": loaded.version,
+        "positive": model.positive,
+        "beats_baseline": verdict,
+        "example": complete_example(model),
+        "derived": model.encoding.derived,
+    }
 
 
 def _get_details(loaded: LoadedModel) -> ModelDetails:

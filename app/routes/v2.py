@@ -16,7 +16,6 @@ from logitserve.app.scope import HEADERS_KEY
 from logitserve.app.service import get_service
 from logitserve.exceptions import InputError
 
-DATATYPES: dict[str, Datatype] = {"number": "FP64", "category": "BYTES", "boolean": "BOOL"}
 MODEL_PATH, VERSION_PATH = "/v2/models/{name}", "/v2/models/{name}/versions/{version}"
 
 _HEADER_LENGTH_KEY = HEADER_LENGTH.lower().encode()
@@ -95,7 +94,7 @@ def get_model_metadata(request: Request, loaded: RequestedModel) -> ModelMetadat
         name=model.name,
         versions=get_service(request).registry.list_versions(loaded),
         platform="logitserve",
-        inputs=[TensorMetadata(name=f.name, datatype=DATATYPES[f.type], shape=[-1]) for f in model.features],
+        inputs=[TensorMetadata(name=f.name, datatype=f.tensor_datatype, shape=[-1]) for f in model.features],
         outputs=[TensorMetadata(**msgspec.structs.asdict(describe_output(loaded, name, -1))) for name in output_names],
     )
 

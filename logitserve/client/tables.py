@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from logitserve.messages import Notifier
-from logitserve.model.features import Category
 from logitserve.monitoring.outcomes import find_outcome_columns
 from logitserve.protocol import ModelDetails
 from logitserve.scoring.layout import Layout, list_expected_names, match_columns
@@ -45,7 +44,7 @@ def _score_batch(batch: RecordBatch, layout: Layout, id_index: int | None, score
     values, errors = layout.read_values(batch)
     columns = {} if id_index is None else {"id": read_ids(batch.get_column(id_index))}
     for feature, index, column in zip(layout.features, layout.columns, values.T, strict=True):
-        if isinstance(feature, Category) and index is not None:
+        if not feature.is_number and index is not None:
             columns[feature.name] = format_text(batch.get_column(index)).set(pl.Series(np.isnan(column)), None)
         else:
             columns[feature.name] = pl.Series(column)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from logitserve.evaluation.sketch import hash_keys, list_scored_classes
-from logitserve.model.artifact import Histogram
-from logitserve.model.features import Category, Feature, Floats, FrozenModel, Integers, Number
+from logitserve.model.artifact import Histogram, ModelArtifact
+from logitserve.model.features import Feature, Floats, FrozenModel, Integers, Number
 
 MODERATE_PSI, MAJOR_PSI = 0.1, 0.25
 _SIGNIFICANCE_LEVEL = 0.01
@@ -31,13 +31,16 @@ class Drift(FrozenModel):
 
 def compute_histogram(feature: Feature, column: Floats, counts: Floats | None = None) -> Histogram:
     """`counts` are frequency weights."""
-    edges = []
-    if isinstance(feature, Number):
-        is_given = ~np.isnan(column)
-        edges = _choose_edges(column[is_given], None if counts is None else counts[is_given])
-    size = _count_value_bins(feature, edges) + 2
-    totals = np.bincount(_assign_stored_bins(feature, edges, column), counts, size)
+    is_quantity = ~np.isnan(feature.mask_special(column)) & feature.is_number
+    edges = _choose_edges(column[is_quantity], None if counts is None else counts[is_quantity])
+    totals = np.bincount(_assign_stored_bins(feature, edges, column), counts, len(feature.list_bin_labels(edges)) + 2)
     return Histogram(edges=edges, shares=(totals / totals.sum()).tolist())
+
+
+def list_monitored_variables(model: ModelArtifact) -> list[tuple[int, Feature, Histogram]]:
+    """Each variable whose drift is measured, with its column in the matrix of variables."""
+    variables, histograms = enumerate(model.variables.values()), model.histograms
+    return [(i, each, histograms[each.name]) for i, each in variables if each.has_drift and each.name in histograms]
 
 
 def compute_probability_histograms(
@@ -59,11 +62,15 @@ def get_expected_shares(histogram: Histogram) -> Floats:
     return np.array([*histogram.shares, *[0.0] * _RANGE_BIN_COUNT])
 
 
+def list_bin_labels(feature: Feature, histogram: Histogram) -> list[str]:
+    return [*feature.list_bin_labels(histogram.edges), "other", "missing", "below range", "above range"]
+
+
 def assign_bins(feature: Feature, histogram: Histogram, column: Floats) -> Integers:
-    """The bins, in order: each interval or level; any other value; missing; below and above the training range."""
+    """The bins are those of `list_bin_labels`."""
     bins = _assign_stored_bins(feature, histogram.edges, column)
-    if isinstance(feature, Number):
-        low, high = feature.training_range
+    if feature.is_number:
+        (low, high), column = feature.seen_range, feature.mask_special(column)
         bins[(column < low) & (column > -np.inf)] = len(histogram.shares)
         bins[(column > high) & (column < np.inf)] = len(histogram.shares) + 1
     return bins
@@ -101,7 +108,7 @@ def assess_drift(
     is_significant = psi > quantile * (training_variance + design_effect / max(1, counts.sum()))
 
     largest = expected.argmax()
-    if isinstance(feature, Number) and len(expected) > 1 and 2 * expected[largest] > expected.sum():
+    if feature.is_number and len(expected) > 1 and 2 * expected[largest] > expected.sum():
         # A bin with most of the rows, as in a column of mostly zeros, would hide any change in the others.
         weights = np.ones(len(expected))
         weights[largest] = expected.sum() / expected[largest] - 1
@@ -157,14 +164,8 @@ def _compute_quantiles(values: Floats, counts: Floats | None, bin_count: int) ->
     return np.quantile(values, levels, weights=counts, method="inverted_cdf")
 
 
-def _count_value_bins(feature: Feature, edges: list[float]) -> int:
-    return len(feature.levels) if isinstance(feature, Category) else len(edges) + 1
-
-
 def _assign_stored_bins(feature: Feature, edges: list[float], column: Floats) -> Integers:
-    bins: Any = column
-    if isinstance(feature, Number):  # For so few edges, this is several times as fast as a binary search.
-        bins = (column > np.array(edges)[:, None]).sum(axis=0, dtype=np.uint8)
+    bins = feature.assign_bins(edges, column)
     if not (is_finite := np.isfinite(column)).all():
-        bins = np.where(is_finite, bins, _count_value_bins(feature, edges) + np.isnan(column))
+        bins = np.where(is_finite, bins, len(feature.list_bin_labels(edges)) + np.isnan(column))
     return np.asarray(bins, dtype=np.intp)

@@ -11,11 +11,19 @@ from pydantic import Field, PlainSerializer, PlainValidator, SerializationInfo
 from logitserve.evaluation.calibration import Calibration, assess_calibration
 from logitserve.evaluation.comparison import ModelOutput, PairedSketch, compare_metrics
 from logitserve.evaluation.curves import Curves, Decile, compute_curves, compute_gains
-from logitserve.evaluation.drift import PROBABILITY, Drift, assess_drift, count_bins, round_probabilities
+from logitserve.evaluation.drift import (
+    PROBABILITY,
+    Drift,
+    assess_drift,
+    count_bins,
+    list_monitored_variables,
+    round_probabilities,
+)
 from logitserve.evaluation.metrics import compute_baseline, estimate_metrics
 from logitserve.evaluation.sketch import PredictionSketch, multiply_weights, sum_weights
 from logitserve.messages import Message, MessageLike, format_keywords
 from logitserve.model.artifact import Estimate, ModelArtifact
+from logitserve.model.derived import Deriver
 from logitserve.model.features import Booleans, Floats, FrozenModel, Integers
 
 MIN_COMPARED_ROWS = 10
@@ -148,12 +156,12 @@ def summarize_batch(
     probabilities, predicted, weights = select_rows(is_scored, probabilities, predicted, weights)
     scored_counts, scored_totals, scored_groups = select_rows(is_scored, counts, totals, groups)
     rounded = round_probabilities(probabilities)
+    variables = Deriver(artifact.features, artifact.encoding.derived).append_columns(values)
     return EvaluationSketch(
         failed_count=len(is_scored) - len(predicted),
         feature_counts={
-            feature.name: count_bins(feature, artifact.histograms[feature.name], column, totals, groups)
-            for feature, column in zip(artifact.features, values.T, strict=True)
-            if feature.name in artifact.histograms
+            variable.name: count_bins(variable, histogram, variables[:, index], totals, groups)
+            for index, variable, histogram in list_monitored_variables(artifact)
         },
         probability_counts={
             name: count_bins(
@@ -219,7 +227,7 @@ def _assess_all_drift(artifact: ModelArtifact, sketch: EvaluationSketch) -> tupl
     scale = sketch.weight_sums[0] / sketch.weight_sums[1] if sketch.weight_sums.all() else 1.0
     by_feature = {
         feature.name: assess(feature, artifact.histograms[feature.name], row_count, scale * counts)
-        for feature in artifact.features
+        for feature in artifact.variables.values()
         if (counts := sketch.feature_counts.get(feature.name)) is not None
     }
     by_class = [

@@ -6,9 +6,8 @@ import numpy as np
 
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message
-from logitserve.model.features import Category, Feature, Floats
+from logitserve.model.features import Feature, Floats
 from logitserve.model.names import truncate_text
-from logitserve.model.terms import UNBOUNDED
 from logitserve.model.validation import Validator
 
 TOLERANCE = 1e-9
@@ -28,12 +27,7 @@ def generate_values(features: Sequence[Feature], row_count: int) -> Floats:
     """Seeded, valid rows, with missing values and with numbers somewhat beyond the training range."""
     rng, columns = np.random.default_rng(0), []
     for feature in features:
-        if isinstance(feature, Category):
-            column = rng.integers(feature.level_count, size=row_count).astype(float)
-        else:
-            low, high = (0, 1) if feature.training_range == UNBOUNDED else feature.training_range
-            column = np.clip(low + (high - low) * rng.uniform(-0.1, 1.1, row_count), *feature.bounds)
-            column = np.rint(column) if feature.whole else column
+        column = feature.generate_values(rng, row_count)
         columns.append(np.where(feature.nullable & (rng.random(row_count) < 0.1), np.nan, column))
     values, is_invalid = Validator(features).validate(np.column_stack(columns))
     return values[~is_invalid.any(axis=1)]

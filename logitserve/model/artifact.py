@@ -9,8 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from logitserve.model.encoding import Encoding, make_regressor_terms
-from logitserve.model.features import Category, Feature, Floats, FrozenModel, Number
-from logitserve.model.terms import Levels
+from logitserve.model.features import Date, Feature, Floats, FrozenModel, Number
 from logitserve.options import make_option_error
 
 FORMAT_VERSION = 3
@@ -58,7 +57,7 @@ class TrainingSummary(FrozenModel):
     rows: int
     class_counts: dict[str, int]
     class_shares: list[float] = Field(default=[], description="Weighted, as the held-out metrics are.")
-    terms: Literal["linear", "auto"] = "linear"
+    terms: Literal["linear", "auto", "scorecard"] = "linear"
     trainer: Literal["newton", "gd", "sklearn"]
     l2: float | None = Field(description="Null where the penalties were learnt.")
     learning_rate: float | None
@@ -114,7 +113,7 @@ class ModelArtifact(FrozenModel):
     baseline: dict[str, float] = Field(default={}, description="The same metrics for a model with no features.")
     training: TrainingSummary | None = None
     imported: ImportSummary | None = None
-    histograms: dict[str, Histogram] = Field(default={}, description="By field.")
+    histograms: dict[str, Histogram] = Field(default={}, description="By variable.")
     probability_histograms: dict[str, Histogram] = Field(default={}, description="By class.")
     effective_rows: float | None = Field(
         default=None,
@@ -128,6 +127,11 @@ class ModelArtifact(FrozenModel):
     @property
     def adverse_class(self) -> str | None:
         return self.adverse or self.positive
+
+    @property
+    def variables(self) -> dict[str, Feature]:
+        """What terms read, by name: the features, and then what is derived from their dates."""
+        return {each.name: each for each in (*self.features, *self.encoding.derived)}
 
     @property
     def reference_row_count(self) -> int:
@@ -158,18 +162,18 @@ class ModelArtifact(FrozenModel):
 
     @model_validator(mode="after")
     def _check_encoding(self) -> Self:
-        features = {feature.name: feature for feature in self.features}
+        variables = self.variables
+        for derived in self.encoding.derived:
+            if not all(isinstance(variables.get(name), Date) for name in derived.sources):
+                raise ValueError(f"{derived.name} is not derived from dates")
         for margin in (margin for term in self.encoding.terms for margin in term.margins):
-            feature = features.get(margin.field)
-            if feature is None or feature.type not in margin.feature_types:
+            if margin.field not in variables or not margin.fits(variables[margin.field]):
                 raise ValueError(f"the {margin.type} term of {margin.field} does not fit the features")
-            if isinstance(feature, Category) and margin != Levels.from_feature(feature):
-                raise ValueError(f"the levels term of {margin.field} does not fit its levels")
-        numbers = {name: feature.nullable for name, feature in features.items() if isinstance(feature, Number)}
+        numbers = {name: each for name, each in variables.items() if isinstance(each, Number)}
         imputed = {imputer.field for imputer in self.encoding.imputers}
-        if not {name for name, nullable in numbers.items() if nullable} <= imputed <= numbers.keys():
-            raise ValueError("the imputers do not fit the nullable numbers")
-        regressor_count = Encoding(terms=make_regressor_terms(self.features)).column_count
+        if not {name for name, each in numbers.items() if each.nullable or each.special} <= imputed <= numbers.keys():
+            raise ValueError("the imputers do not fit the numbers that are nullable or have codes")
+        regressor_count = sum((term.column_count for term in make_regressor_terms(self.features)), start=1)
         if any(len(imputer.weights) not in (0, regressor_count) for imputer in self.encoding.imputers):
             raise ValueError("the weights of the imputers do not fit the features")
         return self

@@ -11,11 +11,19 @@ import numpy as np
 from logitserve.model.features import Floats, Integers
 
 if TYPE_CHECKING:
-    from logitserve.model.terms import Levels, Linear, Spline
+    from logitserve.model.terms import Levels, Linear, SpecialCodes, Spline, Steps
 
 
 def _to_column(numbers: Iterable[float]) -> Floats:
     return np.array(list(numbers), dtype=float)[:, None]
+
+
+def _pad_rows(rows: Sequence[Sequence[float]]) -> Floats:
+    """Position × margin × 1. The padding is NaN, with which every comparison is false."""
+    padded = np.full((max(map(len, rows)), len(rows), 1), np.nan)
+    for index, row in enumerate(rows):
+        padded[: len(row), index, 0] = row
+    return padded
 
 
 class Basis:
@@ -52,6 +60,29 @@ class MissingBasis(Basis):
         entries[:] = np.isnan(values[self.sources])
 
 
+class SpecialBasis(Basis):
+    def __init__(self, margins: Sequence[SpecialCodes], sources: Integers) -> None:
+        super().__init__(margins, sources)
+        self._codes = _pad_rows([margin.codes for margin in margins])
+
+    def evaluate(self, values: Floats, imputed: Floats, entries: Floats, indices: Integers) -> None:
+        is_code = values[self.sources] == self._codes
+        entries[:] = np.logical_or.reduce(is_code)
+        if len(self._codes) > 1:
+            indices[:] = is_code.argmax(axis=0)
+
+
+class StepsBasis(Basis):
+    def __init__(self, margins: Sequence[Steps], sources: Integers) -> None:
+        super().__init__(margins, sources)
+        self._cuts = _pad_rows([margin.cuts for margin in margins])
+        self._dtype = np.min_scalar_type(len(self._cuts))
+
+    def evaluate(self, values: Floats, imputed: Floats, entries: Floats, indices: Integers) -> None:
+        entries.fill(1.0)
+        indices[:] = np.add.reduce((imputed[self.sources] >= self._cuts).view(np.uint8), axis=0, dtype=self._dtype)
+
+
 class LevelsBasis(Basis):
     def __init__(self, margins: Sequence[Levels], sources: Integers) -> None:
         super().__init__(margins, sources)
@@ -71,9 +102,7 @@ class SplineBasis(Basis):
         self._periodic = [(i, margin.knots) for i, margin in enumerate(margins) if margin.extrapolation == "periodic"]
 
         segment_count = max(len(margin.knots) for margin in margins) - 1
-        self._inner_knots = np.full((segment_count - 1, len(margins), 1), np.inf)
-        for i, margin in enumerate(margins):
-            self._inner_knots[: len(margin.knots) - 2, i, 0] = margin.knots[1:-1]
+        self._inner_knots = _pad_rows([margin.knots[1:-1] for margin in margins])
         self._segment_dtype = np.min_scalar_type(segment_count)
         self._first_segments = np.cumsum([0, *(len(margin.knots) - 1 for margin in margins[:-1])])[:, None]
         self._starts = np.concatenate([margin.knots[:-1] for margin in margins])

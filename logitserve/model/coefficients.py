@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.encoding import format_level_term, list_level_names
-from logitserve.model.features import Category, Feature, Floats, FrozenModel
+from logitserve.model.features import Feature, Floats, FrozenModel
+from logitserve.model.names import format_number
 from logitserve.model.predictor import Z_95
-from logitserve.model.terms import Linear, Margin, ModelTerm, Spline
+from logitserve.model.terms import Column, Linear, Margin, ModelTerm
 
 
 class OddsRatio(FrozenModel):
@@ -23,13 +23,15 @@ class OddsRatio(FrozenModel):
 
 
 class Coefficient(FrozenModel):
-    """The change in log-odds for one more unit of a number, or for a level against the reference level."""
+    """The change in log-odds for one more unit of a number, for a level against the reference level, for a step
+    against the lowest step, or for a missing value or a special code against the imputed value.
+    """
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     term: str
     field: str | None = Field(description="Null for the intercept and for a product of two fields.")
-    level: str | None
+    level: str | None = Field(description="The level, the special code, or the lower cut of the step.")
     class_: str = Field(alias="class", description="Its log-odds are taken against the first class.")
     estimate: float
     standard_error: float | None = Field(description="Null for an imported model without a covariance.")
@@ -77,12 +79,12 @@ def compute_coefficients(model: ModelArtifact) -> list[Coefficient]:
 
 def _find_contrasts(model: ModelArtifact) -> _Contrasts:
     """Expand each term into products of raw numbers and indicators, and collect the columns of like products."""
-    features, means = {feature.name: feature for feature in model.features}, model.encoding.get_means()
-    curved_fields = {term.field for term in model.encoding.terms if isinstance(term, Spline)}
+    features, means = model.variables, model.encoding.get_means()
+    curved_fields = {term.fields for term in model.encoding.terms if all(m.shape == "curve" for m in term.margins)}
     contrasts: _Contrasts = {(): {0: 1.0}}
     for term, columns in zip(model.encoding.terms, model.encoding.slices, strict=True):
-        slope_fields = {margin.field for margin in term.margins if isinstance(margin, Linear)}
-        if slope_fields & curved_fields or any(isinstance(margin, Spline) for margin in term.margins):
+        slope_fields = {margin.fields for margin in term.margins if margin.shape == "line"}
+        if slope_fields & curved_fields or any(margin.shape == "curve" for margin in term.margins):
             contrasts[()] |= dict(enumerate(means[columns].tolist(), columns.start))
             continue
         for factors, multipliers in _expand_term(term, features):
@@ -112,17 +114,19 @@ def _is_reported(model: ModelArtifact, factors: tuple[_Factor, ...], contrast: _
 
 def _expand_margin(margin: Margin, feature: Feature) -> _Contrasts:
     """The margin's columns at 0 or at the reference level, and their change for each slope or contrast."""
-    if isinstance(feature, Category):
-        reference = feature.levels.index(feature.reference)
-        return {(): {reference: 1.0}} | {
-            (_Factor(format_level_term(feature.name, level), feature.name, level),): {index: 1.0, reference: -1.0}
-            for index, level in enumerate(list_level_names(feature))
-            if index != reference
-        }
-    factor = _Factor(margin.name, margin.field, None)
+    factors: list[tuple[_Factor, ...]] = [(_make_factor(margin, column),) for column in margin.list_columns(feature)]
     if isinstance(margin, Linear):
-        return {(): {0: -margin.centre / margin.scale}, (factor,): {0: 1 / margin.scale}}
-    return {(factor,): {0: 1.0}}
+        return {(): {0: -margin.centre / margin.scale}, factors[0]: {0: 1 / margin.scale}}
+    if (reference := margin.get_reference_column(feature)) is None:
+        return {factor: {index: 1.0} for index, factor in enumerate(factors)}
+    contrasts = {factor: {index: 1.0, reference: -1.0} for index, factor in enumerate(factors) if index != reference}
+    return {(): {reference: 1.0}, **contrasts}
+
+
+def _make_factor(margin: Margin, column: Column) -> _Factor:
+    return _Factor(
+        column.name, margin.field, format_number(column.value) if isinstance(column.value, float) else column.value
+    )
 
 
 def _compute_error(covariance: Floats, multipliers: Floats) -> float:

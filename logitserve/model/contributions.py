@@ -21,12 +21,14 @@ class Explanation:
 
 
 def compute_field_shares(model: ModelArtifact) -> Floats:
-    """Columns × features: the part of each column that belongs to each feature."""
-    feature_indices = {feature.name: index for index, feature in enumerate(model.features)}
+    """Columns × features: the part of each column that belongs to each feature. Two dates share their days."""
+    feature_indices, variables = {feature.name: index for index, feature in enumerate(model.features)}, model.variables
     shares = np.zeros((model.encoding.column_count, len(model.features)))
     for term, columns in zip(model.encoding.terms, model.encoding.slices, strict=True):
-        for field in term.fields:
-            shares[columns, feature_indices[field]] += 1 / len(term.fields)
+        for name in term.fields:
+            fields = variables[name].sources or (name,)
+            for field in fields:
+                shares[columns, feature_indices[field]] += 1 / (len(term.fields) * len(fields))
     return shares
 
 

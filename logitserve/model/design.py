@@ -117,7 +117,7 @@ class DesignBuilder:
         self._is_dense = is_dense
 
     def build(self, values: Floats, imputed: Floats) -> Design:
-        """`imputed` is `values` with an estimate in place of each missing number."""
+        """`imputed` is `values` on the model's scale, with a number in place of each missing value and code."""
         columns = _transpose_values(values)
         imputed = columns if imputed is values else _transpose_values(imputed)
         entries = np.empty((self._slot_count, len(values)))

@@ -3,18 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Literal
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.encoding import Encoder, Encoding, Imputer, list_level_names
-from logitserve.model.features import Category, Feature, Floats, FrozenModel, Number
+from logitserve.model.encoding import Direction, Encoder, Encoding, Imputer
+from logitserve.model.features import Feature, Floats, FrozenModel, Number
+from logitserve.model.names import format_number
 from logitserve.model.predictor import Z_95
-from logitserve.model.terms import UNBOUNDED, Linear, Margin, MissingIndicator, ModelTerm, Spline
+from logitserve.model.terms import Margin, ModelTerm, Shape
 
 _CURVE_POINT_COUNT = 33
 _SURFACE_POINT_COUNT = 9
+
+_SHAPE_PRECEDENCE: list[Shape] = ["levels", "line", "steps", "curve"]
 
 type _Axis = dict[float | str | None, float]  # each value as it is reported → as it is encoded
 
@@ -25,14 +29,20 @@ class Effect(FrozenModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     term: str
-    fields: list[str] = Field(description="One field, or the two of an interaction.")
+    fields: list[str] = Field(description="One field or derived variable, or the two of an interaction.")
+    labels: list[str] = Field(description="Of each of `fields`.")
     class_: str = Field(alias="class", description="Its log-odds are taken against the first class.")
-    values: list[list[float | str | None]] = Field(description="An axis for each field. Null is a missing value.")
+    values: list[list[float | str | None]] = Field(
+        description="An axis for each field: ascending raw numbers, then levels or special codes as text. "
+        "Null is a missing value."
+    )
     log_odds: list[float] = Field(description="At each point of the grid, with the last axis varying fastest.")
     low: list[float] | None = Field(description="Of a pointwise 95% interval. Null without a covariance.")
     high: list[float] | None
     importance: float = Field(description="The approximate standard deviation of the effect in training.")
     is_linear: bool = Field(description="Whether `coefficients` describes it in full, as slopes or contrasts.")
+    shape: Shape | Literal["surface"] = Field(description="`surface` for an interaction. A `line` may be of a log.")
+    direction: Direction | None = Field(description="The direction that the fit imposed, if any.")
 
 
 def compute_effects(model: ModelArtifact) -> list[Effect]:
@@ -49,7 +59,7 @@ def compute_effects(model: ModelArtifact) -> list[Effect]:
 class _EffectCalculator:
     def __init__(self, model: ModelArtifact) -> None:
         self._model = model
-        self._features = {feature.name: feature for feature in model.features}
+        self._features = model.variables
         self._weights = np.array(model.weights)
         self._means = model.encoding.get_means()
         self._covariance = None if model.covariance is None else model.covariance.to_matrix()
@@ -83,6 +93,7 @@ class _EffectCalculator:
             yield Effect(
                 term=":".join(fields),
                 fields=fields,
+                labels=[feature.label for feature in features],
                 class_=class_name,
                 values=[list(axis) for axis in axes],
                 log_odds=log_odds.tolist(),
@@ -90,33 +101,39 @@ class _EffectCalculator:
                 high=high,
                 importance=np.sqrt(sum(variances)),
                 is_linear=all(len(term.fields) == len(fields) for term in terms)
-                and not any(isinstance(margin, Spline) for margin in margins),
+                and all(margin.shape != "curve" for margin in margins),
+                shape="surface" if len(fields) > 1 else max((m.shape for m in margins), key=_SHAPE_PRECEDENCE.index),
+                direction=self._model.encoding.directions.get(":".join(fields)),
             )
 
     def _estimate_variance(self, term: ModelTerm, columns: slice, weights: Floats) -> float:
         """The means of indicators and hat functions are shares of the rows. A linear margin has unit variance."""
         weights, uniform = weights[columns], np.full(term.column_count, 1 / term.column_count)
-        if any(isinstance(margin, Linear) for margin in term.margins):
+        if any(margin.shape == "line" for margin in term.margins):
             return float(uniform @ weights**2)
         shares = self._means[columns] if self._model.encoding.means else uniform
         return max(0.0, float(shares @ weights**2 - (shares @ weights) ** 2))
 
 
 def _make_axis(feature: Feature, margins: Sequence[Margin], point_count: int) -> _Axis:
-    """Every level, or evenly spaced numbers together with each one at which the effect bends or steps."""
-    if isinstance(feature, Category):
-        return {level: np.nan if level is None else index for index, level in enumerate(list_level_names(feature))}
+    """The points of a number, and then each level, special code or missing value that has a column."""
     margins = [margin for margin in margins if margin.field == feature.name]
-    low, high = _get_plot_range(feature)
-    points = np.linspace(low, high, point_count).tolist()
+    axis: _Axis = {}
+    if isinstance(feature, Number):
+        axis |= {point: point for point in _list_points(feature, margins, point_count)}
+        axis |= {format_number(code): code for code in feature.special}
     for margin in margins:
-        points += margin.domain or ()
-        if isinstance(margin, Spline):
-            points += [*margin.knots, *(np.nextafter(margin.knots, -np.inf).tolist() if margin.degree == 0 else [])]
-    axis: _Axis = {point: point for point in sorted(points) if low <= point <= high}
-    return axis | {None: np.nan} if any(isinstance(margin, MissingIndicator) for margin in margins) else axis
+        for index, column in enumerate(margin.list_columns(feature)):
+            if column.kind in ("level", "missing"):
+                axis[column.value] = np.nan if column.value is None else index
+    return axis
 
 
-def _get_plot_range(feature: Number) -> tuple[float, float]:
-    """One unit, for a model that was imported without data."""
-    return (0.0, 1.0) if feature.training_range == UNBOUNDED else feature.training_range
+def _list_points(number: Number, margins: Sequence[Margin], point_count: int) -> list[float]:
+    """Evenly spaced on the raw scale and on the model's, together with each at which the effect bends or steps."""
+    low, high = number.plot_range
+    start, stop = number.apply_transform(np.array([low, high])).tolist()
+    scaled = np.linspace(start, stop, point_count)[1:-1].tolist()
+    scaled += [point for margin in margins for point in margin.breakpoints]
+    points = {*np.linspace(low, high, point_count).tolist(), *map(number.from_model_scale, scaled)}
+    return sorted(point for point in points if low <= point <= high and point not in number.special)

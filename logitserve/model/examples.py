@@ -5,31 +5,37 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Category, Feature, Floats
-from logitserve.model.validation import decode_value
+from logitserve.model.features import Date, Feature, Floats, JsonValue
+from logitserve.model.features.date import SECONDS_PER_DAY
+
+_PLACEHOLDER_DAY = 11_323  # 1 January 2001
 
 
-def choose_example(
-    features: Sequence[Feature], values: Floats, counts: Floats | None = None
-) -> dict[str, bool | int | float | str]:
-    """Each number's median, rounded, and each category's reference level. `counts` are frequency weights."""
-    return {each.name: _choose_value(each, column, counts) for each, column in zip(features, values.T, strict=True)}
+def choose_example(features: Sequence[Feature], values: Floats, counts: Floats | None = None) -> dict[str, JsonValue]:
+    """What `ModelArtifact.example` stores. `counts` are frequency weights."""
+    chosen = {each.name: each.choose_example(column, counts) for each, column in zip(features, values.T, strict=True)}
+    return {name: value for name, value in chosen.items() if value is not None}
+
+
+def complete_example(model: ModelArtifact) -> dict[str, JsonValue]:
+    """A valid row. No date is stored, so the dates are placeholders, a typical number of days apart."""
+    days: dict[str, float] = {}
+    for variable in model.encoding.derived:
+        if len(variable.sources) == 2:
+            (start, end), histogram = variable.sources, model.histograms.get(variable.name)
+            gap = round(np.median(histogram.edges)) if histogram and histogram.edges else 0
+            days.setdefault(start, days.get(end, gap) - gap)
+            days.setdefault(end, days[start] + gap)
+
+    def make_placeholder(feature: Feature) -> JsonValue:
+        hour = 12 if isinstance(feature, Date) and feature.has_time else 0
+        day = _PLACEHOLDER_DAY + days.get(feature.name, 0) + hour / 24
+        return feature.encode_json(float(np.clip(day * SECONDS_PER_DAY, *feature.bounds)))
+
+    return {f.name: model.example[f.name] if f.name in model.example else make_placeholder(f) for f in model.features}
 
 
 def decode_example(model: ModelArtifact) -> Floats:
     """The example as one row of values."""
-    return np.array([[decode_value(feature, model.example.get(feature.name)) for feature in model.features]])
-
-
-def _choose_value(feature: Feature, column: Floats, counts: Floats | None) -> bool | int | float | str:
-    if isinstance(feature, Category):
-        return feature.reference == "true" if feature.type == "boolean" else feature.reference
-    if not (is_given := ~np.isnan(column)).any():
-        median = sum(feature.training_range) / 2
-    elif counts is None:
-        median = float(np.median(column[is_given]))
-    else:
-        median = float(np.quantile(column[is_given], 0.5, weights=counts[is_given], method="inverted_cdf"))
-    if feature.whole or (median.is_integer() and abs(median) < 1e15):
-        return round(median)
-    return float(np.clip(float(f"{median:.6g}"), *feature.training_range))
+    example = complete_example(model)
+    return np.array([[feature.decode_json(example[feature.name]) for feature in model.features]])

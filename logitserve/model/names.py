@@ -65,3 +65,8 @@ def truncate_text(text: str, max_length: int = 60) -> str:
 
 def format_row_count(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def format_number(number: float) -> str:
+    """The shortest text that reads back as `number`: 25 for 25.0."""
+    return repr(float(number)).removesuffix(".0")

@@ -15,8 +15,8 @@ from logitserve.model.contributions import Explainer, Explanation
 from logitserve.model.design import CELLS_PER_CHUNK, LinearMap, split_rows
 from logitserve.model.encoding import Encoder
 from logitserve.model.features import Booleans, Floats, Integers
-from logitserve.model.prediction_warnings import compute_supported_ranges, list_warnings
-from logitserve.model.validation import Validator, is_all, is_any
+from logitserve.model.prediction_warnings import RangeChecker, list_warnings
+from logitserve.model.validation import Validator, is_any
 from logitserve.model.variance import LogitCovariance
 
 Z_95 = 1.959963984540054
@@ -124,9 +124,9 @@ class Predictor:
         self.weights = np.array(model.weights)
         self._linear_map = LinearMap(self.weights, self.encoder.dense_columns)
 
-        ranges = compute_supported_ranges(model)
-        self.warnings = list_warnings(model, ranges)
-        self._low, self._high = np.array([ranges], dtype=float).transpose(2, 0, 1).copy()
+        checker = RangeChecker(model, self.validator)
+        self.warnings = list_warnings(model, checker.ranges)
+        self._compute_warning_mask = checker.compute_mask
 
         nonzero_count = len(self.encoder.dense_columns) + self.encoder.sparse_count
         self._rows_per_chunk = max(1, CELLS_PER_CHUNK // max(nonzero_count, len(model.classes) ** 2))
@@ -168,10 +168,6 @@ class Predictor:
     def _explainer(self) -> Explainer:
         return Explainer(self.model, self.encoder)
 
-    def _compute_warning_mask(self, values: Floats) -> Booleans | None:
-        is_supported = (values >= self._low) & (values <= self._high)
-        return None if is_all(is_supported) else ~is_supported
-
     def _predict_rows(
         self, values: Floats, warning_mask: Booleans | None, threshold: float | None, intervals: bool
     ) -> Predictions:
@@ -187,11 +183,12 @@ class Predictor:
         return Predictions(values, probabilities, predicted, bounds, warning_mask)
 
     def _predict_chunk(self, values: Floats, has_missing: bool, intervals: bool) -> tuple[Floats, Floats]:
-        design = self.encoder.encode(values, has_missing=has_missing).to_row_major()
+        variables = self.encoder.derive(values)
+        design = self.encoder.encode_variables(variables, has_missing=has_missing).to_row_major()
         logits = self._linear_map.apply(design)
         if not intervals or self._covariance is None:
             return compute_probabilities(logits.T), np.empty((len(values), 0))
-        return _compute_intervals(logits, self._covariance.compute(design, values if has_missing else None))
+        return _compute_intervals(logits, self._covariance.compute(design, variables if has_missing else None))
 
     def _check_finite(self, values: Floats) -> None:
         """An invalid NaN or infinity would be read as class 0."""

@@ -3,21 +3,41 @@
 Every basis is uncentred and local: a row has the same few non-zeros in a term, however many columns the term has.
 """
 
+from abc import abstractmethod
 from itertools import pairwise
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from logitserve.model.bases import Basis, LevelsBasis, LinearBasis, MissingBasis, SplineBasis
-from logitserve.model.features import MAX_MAGNITUDE, Category, FrozenModel
+from logitserve.model.bases import Basis, LevelsBasis, LinearBasis, MissingBasis, SpecialBasis, SplineBasis, StepsBasis
+from logitserve.model.features import MAX_MAGNITUDE, POOLED_LEVEL, UNBOUNDED, Category, Feature, FrozenModel, Number
+from logitserve.model.names import format_number
 
-POOLED_LEVEL = "(other)"
-UNBOUNDED = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
+type Shape = Literal["levels", "line", "steps", "curve"]
+
+
+class Column(NamedTuple):
+    """One column of a margin, as a reader would name it."""
+
+    kind: Literal["slope", "missing", "level", "special", "step", "knot"]
+    field: str  # with its transform, as in `log(dose)`, if `value` or the slope is on that scale
+    value: str | float | None  # the level, the code, the knot, or the step's lower cut (None for the lowest step)
+    name: str
+
+
+def list_level_names(feature: Category) -> list[str | None]:
+    """The level of each column of `Levels`; None for a missing value."""
+    return [*feature.levels, *([POOLED_LEVEL] if feature.pooled else []), *([None] if feature.nullable else [])]
+
+
+def format_level_term(field: str, level: str | None) -> str:
+    return f"{field} (missing)" if level is None else f"{field}={level}"
 
 
 class _Margin(FrozenModel):
-    feature_types: ClassVar[tuple[str, ...]] = ("number",)
     basis: ClassVar[type[Basis]]
+    shape: ClassVar[Shape]
 
     field: str
 
@@ -44,7 +64,7 @@ class _Margin(FrozenModel):
 
     @property
     def domain(self) -> tuple[float, float] | None:
-        """The range to which a number is clipped. None if the margin does not depend on a number's value."""
+        """The range to which a number is clipped, on the model's scale. None if it reads no number's value."""
         return None
 
     @property
@@ -52,11 +72,27 @@ class _Margin(FrozenModel):
         """Whether its columns lie within 0 to 1."""
         return True
 
+    @property
+    def breakpoints(self) -> tuple[float, ...]:
+        """The numbers at which a plot of it needs a point: where it bends, and on each side of a step."""
+        return self.domain or ()
+
+    def fits(self, feature: Feature) -> bool:
+        return isinstance(feature, Number)
+
+    @abstractmethod
+    def list_columns(self, feature: Feature) -> list[Column]: ...
+
+    def get_reference_column(self, feature: Feature) -> int | None:
+        """If exactly one column is 1 in every row, the column that the others are compared with."""
+        return None
+
 
 class Linear(_Margin):
     """One column: (x − centre) / scale, after x is clipped."""
 
     basis = LinearBasis
+    shape = "line"
 
     type: Literal["linear"] = "linear"
     centre: float = 0.0
@@ -71,24 +107,55 @@ class Linear(_Margin):
     def is_bounded(self) -> bool:
         return False
 
+    def list_columns(self, feature: Feature) -> list[Column]:
+        return [Column("slope", feature.scaled_name, None, feature.scaled_name)]
+
 
 class MissingIndicator(_Margin):
     """One column: 1 where a number is missing."""
 
     basis = MissingBasis
+    shape = "levels"
 
     type: Literal["missing"] = "missing"
 
     @property
     def name(self) -> str:
-        return f"{self.field} (missing)"
+        return format_level_term(self.field, None)
+
+    def list_columns(self, feature: Feature) -> list[Column]:
+        return [Column("missing", self.field, None, self.name)]
+
+
+class SpecialCodes(_Margin):
+    """One indicator column for each of a number's special codes. Its other margins read the imputer's mean there."""
+
+    basis = SpecialBasis
+    shape = "levels"
+
+    type: Literal["special"] = "special"
+    codes: tuple[float, ...] = Field(min_length=1)
+
+    @property
+    def name(self) -> str:
+        return f"{self.field} (special)"
+
+    @property
+    def column_count(self) -> int:
+        return len(self.codes)
+
+    def fits(self, feature: Feature) -> bool:
+        return isinstance(feature, Number) and set(self.codes) <= set(feature.special)
+
+    def list_columns(self, feature: Feature) -> list[Column]:
+        return [Column("special", self.field, code, f"{self.field}={format_number(code)}") for code in self.codes]
 
 
 class Levels(_Margin):
     """One indicator column for each level, the pooled one included, then one for a missing value if `nullable`."""
 
-    feature_types = ("category", "boolean")
     basis = LevelsBasis
+    shape = "levels"
 
     type: Literal["levels"] = "levels"
     level_count: int = Field(ge=1)
@@ -102,6 +169,63 @@ class Levels(_Margin):
     def column_count(self) -> int:
         return self.level_count + self.nullable
 
+    def fits(self, feature: Feature) -> bool:
+        return isinstance(feature, Category) and self == self.from_feature(feature)
+
+    def list_columns(self, feature: Feature) -> list[Column]:
+        assert isinstance(feature, Category)
+        return [
+            Column("missing" if level is None else "level", self.field, level, format_level_term(self.field, level))
+            for level in list_level_names(feature)
+        ]
+
+    def get_reference_column(self, feature: Feature) -> int:
+        assert isinstance(feature, Category)
+        return feature.levels.index(feature.reference)
+
+
+class Steps(_Margin):
+    """One indicator column for each interval between `cuts`. A cut belongs to the step above it."""
+
+    basis = StepsBasis
+    shape = "steps"
+
+    type: Literal["steps"] = "steps"
+    cuts: tuple[float, ...]
+
+    @property
+    def column_count(self) -> int:
+        return len(self.cuts) + 1
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return UNBOUNDED
+
+    @property
+    def breakpoints(self) -> tuple[float, ...]:
+        return *self.cuts, *np.nextafter(self.cuts, -np.inf).tolist()
+
+    def fits(self, feature: Feature) -> bool:
+        """A transform would not change the steps, and its rounding could move a value across a cut."""
+        return isinstance(feature, Number) and feature.transform is None
+
+    def list_columns(self, feature: Feature) -> list[Column]:
+        lowers = ["", *(f"{format_number(cut)}<=" for cut in self.cuts)]
+        uppers = [*(f"<{format_number(cut)}" for cut in self.cuts), ""]
+        return [
+            Column("step", self.field, cut, f"{lower}{self.field}{upper}")
+            for cut, lower, upper in zip([None, *self.cuts], lowers, uppers, strict=True)
+        ]
+
+    def get_reference_column(self, feature: Feature) -> int:
+        return 0
+
+    @model_validator(mode="after")
+    def _check_cuts(self) -> Self:
+        if any(left >= right for left, right in pairwise(self.cuts)):
+            raise ValueError(f"the cuts of {self.field} must be strictly increasing")
+        return self
+
 
 class Spline(_Margin):
     """A piecewise polynomial in the Bernstein basis, in which adjacent segments share the column of their knot.
@@ -111,6 +235,7 @@ class Spline(_Margin):
     """
 
     basis = SplineBasis
+    shape = "curve"
 
     type: Literal["spline"] = "spline"
     knots: tuple[float, ...] = Field(min_length=2)
@@ -138,6 +263,16 @@ class Spline(_Margin):
     def is_bounded(self) -> bool:
         return self.extrapolation != "polynomial"
 
+    @property
+    def breakpoints(self) -> tuple[float, ...]:
+        return *self.knots, *(np.nextafter(self.knots, -np.inf).tolist() if self.degree == 0 else [])
+
+    def list_columns(self, feature: Feature) -> list[Column]:
+        """Above degree 1, the columns between two knots are those of evenly spaced control points."""
+        indices = np.arange(self.column_count) / max(self.degree, 1)
+        points, name = np.interp(indices, np.arange(len(self.knots)), self.knots).tolist(), feature.scaled_name
+        return [Column("knot", name, point, f"{name} at {point:.6g}") for point in points]
+
     @model_validator(mode="after")
     def _check_knots(self) -> Self:
         if any(left >= right for left, right in pairwise(self.knots)):
@@ -145,7 +280,7 @@ class Spline(_Margin):
         return self
 
 
-Margin = Annotated[Linear | MissingIndicator | Levels | Spline, Field(discriminator="type")]
+Margin = Annotated[Linear | MissingIndicator | SpecialCodes | Levels | Steps | Spline, Field(discriminator="type")]
 
 
 class Interaction(FrozenModel):
@@ -172,4 +307,4 @@ class Interaction(FrozenModel):
         return self.first.column_count * self.second.column_count
 
 
-ModelTerm = Annotated[Linear | MissingIndicator | Levels | Spline | Interaction, Field(discriminator="type")]
+ModelTerm = Annotated[Margin | Interaction, Field(discriminator="type")]

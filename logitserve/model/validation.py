@@ -1,24 +1,12 @@
-"""The one validator. JSON, tensors, files and DataFrames are decoded to `values`, and checked here.
+"""The one validator. JSON, tensors, files and DataFrames are decoded to `values`, and checked here."""
 
-A decoder writes NaN for a missing value, and infinity for one that is not of the feature's type.
-"""
-
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from logitserve.model.features import MAX_MAGNITUDE, Booleans, Category, Feature, Floats, Number
+from logitserve.model.features import Booleans, Feature, Floats, Number
 
 INTEGER_TOLERANCE = 1e-9
-
-
-class Violation(NamedTuple):
-    """Why a value is invalid: `type` for programs, and `requirement` to follow the value in a message."""
-
-    type: str
-    requirement: str
 
 
 def is_any(mask: Booleans) -> bool:
@@ -39,6 +27,7 @@ class Validator:
         numbers = [(index, feature) for index, feature in enumerate(features) if isinstance(feature, Number)]
         self._whole_indices = np.array([index for index, number in numbers if number.whole], dtype=np.intp)
         self._sentinels = [(index, sentinel) for index, number in numbers for sentinel in number.sentinels]
+        self._codes = [(index, code) for index, number in numbers for code in number.special]
 
     def validate(self, values: Floats) -> tuple[Floats, Booleans]:
         """`values` (rows × features) with NaN for each number that marks a missing value, and the invalid cells."""
@@ -50,7 +39,13 @@ class Validator:
             numbers = values[:, self._whole_indices]
             fractions = np.abs(np.modf(numbers)[0])
             is_valid[:, self._whole_indices] &= ~(np.minimum(fractions, 1 - fractions) > INTEGER_TOLERANCE)
+        self.mark_codes(values, is_valid)
         return values, ~is_valid
+
+    def mark_codes(self, values: Floats, mask: Booleans) -> None:
+        """Set `mask` at each special code in `values`."""
+        for index, code in self._codes:
+            mask[:, index] |= values[:, index] == code
 
     def replace_sentinels(self, values: Floats) -> Floats:
         """`values` with NaN for each number that marks a missing value."""
@@ -73,33 +68,6 @@ def find_invalid_values(feature: Feature, column: Floats) -> Booleans:
     return Validator([feature]).validate(column[:, None])[1][:, 0]
 
 
-def decode_value(feature: Feature, value: object) -> float:
-    """A value of JSON's types. True is no number, "5" is no number, and 1 is no boolean."""
-    if value is None:
-        return math.nan
-    if isinstance(feature, Category):
-        if isinstance(value, str) and not value.strip():
-            return math.nan
-        return feature.get_index(value) if isinstance(value, bool) == (feature.type == "boolean") else math.inf
-    if isinstance(value, bool) or not isinstance(value, (int, float)):  # A union takes four times as long.
-        return math.inf
-    return float(value) if abs(value) < 1e308 else math.inf
-
-
-def find_violation(feature: Feature, value: float) -> Violation:
-    """Why the validator rejects `value`, in the same words for every interface."""
-    requirement = f"but must be {feature.expectation}."
-    if isinstance(feature, Category):
-        return Violation("enum", requirement)
-    low, high = feature.bounds
-    if not math.isfinite(value):
-        return Violation("float_type", requirement)
-    if abs(value) > MAX_MAGNITUDE == high:
-        requirement = f"but must be within ±{MAX_MAGNITUDE:g}."
-    error_type = "greater_than_equal" if value < low else "less_than_equal" if value > high else "multiple_of"
-    return Violation(error_type, requirement)
-
-
 def describe_invalid_value(feature: Feature, value: float, original: str) -> str:
     """`original` is the value as the user wrote it."""
-    return f"{feature.name} is {original}, {find_violation(feature, value).requirement}"
+    return f"{feature.name} is {original}, {feature.find_violation(value).requirement}"

@@ -34,7 +34,7 @@ class LogitCovariance:
         self.cells_per_row = self._pair_count * len(dense_columns) ** 2 // 8  # BLAS is faster than a gather.
         self.cells_per_row += 0 if self._sparse is None else self._sparse.cells_per_row
 
-    def compute(self, design: Design, values_with_missing: Floats | None) -> Floats:
+    def compute(self, design: Design, variables_with_missing: Floats | None) -> Floats:
         """(Logits × logits) × rows, for a row-major `design`."""
         dense = design.dense
         products = self._dense.multiply(dense)
@@ -42,8 +42,8 @@ class LogitCovariance:
         covariance: Floats = np.vecdot(products.reshape(len(dense), self._pair_count, -1).swapaxes(0, 1), dense)
         if sparse_part is not None:
             covariance += sparse_part
-        if values_with_missing is not None and self._imputed_features.size:
-            is_missing = np.isnan(values_with_missing[:, self._imputed_features])
+        if variables_with_missing is not None and self._imputed_features.size:
+            is_missing = np.isnan(variables_with_missing[:, self._imputed_features])
             covariance += np.vecdot(self._imputation, is_missing.astype(float, order="C"))
         return covariance
 
@@ -128,12 +128,11 @@ def _compute_imputation_covariance(model: ModelArtifact, encoder: Encoder) -> Fl
     It is the mean square change in the logits of the example row, when the number moves from its mean by one residual
     standard deviation in each direction. For a straight line that is exactly slope² × residual variance.
     """
-    example = decode_example(model)[0]
-    imputers = model.encoding.imputers
-    rows = np.tile(example, (len(imputers), 3, 1))
-    for block, index, imputer in zip(rows, encoder.imputed_features, imputers, strict=True):
-        block[:, index] = imputer.mean + np.sqrt(imputer.residual_variance) * np.array([0, -1, 1])
+    example, imputers = decode_example(model), model.encoding.imputers
+    given, rows = (np.tile(row, (3 * len(imputers), 1)) for row in (encoder.derive(example), encoder.impute(example)))
+    for start, index, imputer in zip(range(0, len(rows), 3), encoder.imputed_features, imputers, strict=True):
+        rows[start : start + 3, index] = imputer.mean + np.sqrt(imputer.residual_variance) * np.array([0, -1, 1])
     linear_map, logit_count = LinearMap(np.array(model.weights), encoder.dense_columns), len(model.weights)
-    logits = linear_map.apply(encoder.encode(rows.reshape(-1, len(example)))).reshape(logit_count, len(imputers), 3)
+    logits = linear_map.apply(encoder.builder.build(given, rows)).reshape(logit_count, len(imputers), 3)
     changes = logits[..., 1:] - logits[..., :1]
     return np.ascontiguousarray(np.einsum("jis,kis->jki", changes, changes).reshape(logit_count**2, -1) / 2)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from logitserve.evaluation.comparison import ModelOutput, predict_valid_rows
-from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.model.features import Feature, Floats, Integers
 from logitserve.model.ids import normalize_text
 from logitserve.model.predictor import Predictor
 from logitserve.monitoring.reading import LoggedBatch, split_lines
@@ -14,14 +14,14 @@ from logitserve.monitoring.reading import LoggedBatch, split_lines
 
 def decode_values(batch: LoggedBatch, features: Sequence[Feature]) -> Floats:
     """`features` may be those of any version. A field that was not logged is missing."""
-    schema = {feature.name: pl.String if isinstance(feature, Category) else pl.Float64 for feature in features}
+    schema = {feature.name: pl.Float64 if feature.is_number else pl.String for feature in features}
     frame = pl.read_ndjson(batch.features.encode(), schema=schema, ignore_errors=True)
     frame.columns = list(map(str, range(frame.width)))  # polars takes a name such as ^a$ for a pattern.
     columns = []
     for feature, column in zip(features, frame, strict=True):
-        if isinstance(feature, Category):
+        if not feature.is_number:
             levels = column.drop_nulls().unique()
-            indices = list(map(feature.get_index, levels))
+            indices = list(map(feature.decode_text, levels))
             column = column.replace_strict(levels, indices, default=None, return_dtype=pl.Float64)
         columns.append(column.to_numpy())
     return np.array(columns).T

@@ -1,18 +1,17 @@
 """Predictions as rows of the log. Every value is made storable here, so that no database rejects a row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
-import numpy as np
 import orjson
 
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Category, Floats
+from logitserve.model.features import POOLED_LEVEL, Feature, Floats, JsonValue
 from logitserve.model.ids import normalize_id, normalize_text
 from logitserve.model.predictor import Predictions
-from logitserve.model.terms import POOLED_LEVEL
 
 LOGGED_COLUMNS = ("time", "model", "version", "id", "features", "probabilities", "prediction", "threshold", "monitored")
 type LoggedRow = tuple[str, str, str, str | None, str, str, str, float | None, bool]
@@ -34,7 +33,7 @@ class RowEncoder:
         self._feature_template = _build_template([feature.name for feature in model.features])
         self._probability_template = _build_template(model.classes)
         self._class_texts = list(map(normalize_text, model.classes))
-        self._categories = [(i, _map_levels(f)) for i, f in enumerate(model.features) if isinstance(f, Category)]
+        self._formatters = [(i, _make_formatter(f)) for i, f in enumerate(model.features) if not f.is_number]
 
     def encode_rows(
         self,
@@ -65,9 +64,9 @@ class RowEncoder:
 
     def _format_cells(self, values: Floats, unseen_levels: Iterator[str]) -> list[str]:
         cells, column_count = _format_numbers(values), values.shape[1]
-        for index, levels in self._categories:
-            cells[index::column_count] = [levels.get(cell, "") for cell in cells[index::column_count]]
-        if self._categories and not all(cells):  # A pooled cell is empty so far.
+        for index, format_cell in self._formatters:
+            cells[index::column_count] = map(format_cell, cells[index::column_count])
+        if self._formatters and not all(cells):  # A pooled cell is empty so far.
             return [cell or _format_json(next(unseen_levels, POOLED_LEVEL)) for cell in cells]
         return cells
 
@@ -92,12 +91,17 @@ def _format_numbers(numbers: Floats) -> list[str]:
     return orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
 
 
-def _format_json(value: str | bool | None) -> str:
+def _format_json(value: JsonValue | None) -> str:
     return orjson.dumps(value).decode()
 
 
-def _map_levels(feature: Category) -> dict[str, str]:
-    """From the JSON of each level's index to that of the level."""
-    indices = np.arange(len(feature.levels), dtype=float)
-    levels = (indices == feature.get_index(True)).tolist() if feature.type == "boolean" else feature.levels
-    return {"null": "null"} | dict(zip(_format_numbers(indices), map(_format_json, levels), strict=True))
+def _make_formatter(feature: Feature) -> Callable[[str], str]:
+    """From the JSON of an entry in `values` to that of the caller's value; the empty string for an unseen level."""
+
+    @lru_cache(4096)
+    def format_cell(cell: str) -> str:
+        if cell == "null":
+            return cell
+        return "" if float(cell) == feature.unseen_index else _format_json(feature.encode_json(float(cell)))
+
+    return format_cell

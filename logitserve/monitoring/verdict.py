@@ -41,7 +41,7 @@ class RecentRows:
             return Finding("too few rows", "The served version has made too few predictions to judge it."), []
         inputs, outcomes = (build_evaluation(model, version, sketch) for sketch in (self._inputs, self._outcomes))
         fields = [name for name, drift in inputs.drift.items() if drift.is_significant]
-        labels = [feature.label for feature in model.features if feature.name in fields]
+        labels = [model.variables[name].label for name in fields]
         findings = [_assess_inputs(inputs, labels), _assess_outcomes(outcomes)]
         findings.sort(key=lambda finding: _PRIORITY.index(finding.verdict))
         return Finding(findings[0].verdict, " ".join(finding.summary for finding in findings)), fields

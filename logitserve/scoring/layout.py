@@ -96,7 +96,7 @@ class Layout:
 
 def list_expected_names(features: Sequence[Feature]) -> list[str]:
     """What a header may call the features."""
-    return [name for feature in features for name in (feature.name, feature.label)]
+    return [name for feature in features for name in feature.aliases]
 
 
 def match_columns(table: Table, features: Sequence[Feature], target: str, spellings: Spellings) -> Layout:
@@ -117,8 +117,8 @@ def match_columns(table: Table, features: Sequence[Feature], target: str, spelli
             )
         table.notes.append(f"No header row, so the columns are read as: {', '.join(table.names)}.")
     columns = {feature.name: index for feature in present if (index := table.find_column(feature.name)) is not None}
-    for feature in present:
-        if feature.name not in columns and (index := table.find_column(feature.label)) not in (None, *columns.values()):
+    for feature, alias in ((each, alias) for each in present for alias in each.aliases[1:]):
+        if feature.name not in columns and (index := table.find_column(alias)) not in (None, *columns.values()):
             assert index is not None
             columns[feature.name] = index
     if len(columns) < len(present):
@@ -171,7 +171,7 @@ def _infer_names(table: Table, features: Sequence[Feature], target: str, spellin
 
 
 def _is_binary(feature: Feature) -> bool:
-    return feature.training_range == (0, 1) if isinstance(feature, Number) else len(feature.levels) == 2
+    return feature.seen_range == (0, 1)
 
 
 def _make_mismatch_error(

@@ -52,7 +52,7 @@ def _compare_names(feature: Feature, column: str) -> float:
     if (numbers := _DIGITS.findall(feature.name)) and _DIGITS.findall(column) != numbers:
         return 0.0
     words, similarity = _split_words(column), 1.0 if numbers else 0.0
-    for expected in map(_split_words, {feature.name, feature.label}):
+    for expected in map(_split_words, set(feature.aliases)):
         ratio = SequenceMatcher(None, "".join(expected), "".join(words), autojunk=False).ratio()
         has_suffix = words[: len(expected)] == expected  # such as a unit
         if has_suffix or ratio >= _MIN_MISSPELLING_RATIO or _is_abbreviation(words, expected):

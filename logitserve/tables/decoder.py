@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -15,9 +15,8 @@ import numpy as np
 import polars as pl
 
 from logitserve.messages import Message, Option, OptionFormatter, format_keywords
-from logitserve.model.features import Category, Feature, Floats, Integers, Number
+from logitserve.model.features import MISSING_NUMBERS, MISSING_TEXT, Feature, Floats, Integers, Number
 from logitserve.model.names import normalize_level, truncate_text
-from logitserve.model.validation import find_violation
 from logitserve.tables.cells import MIXED, factorize_column, format_nullable_text, format_text
 from logitserve.tables.numbers import (
     DECIMAL_COMMA,
@@ -34,12 +33,8 @@ from logitserve.tables.readers.sheet import UNCALCULATED
 
 __all__ = ["MISSING_NUMBERS", "MISSING_TEXT", "Decoder", "Numbers", "format_text"]
 
-# In a column of text, NA may be a real level (North America, not applicable); among numbers it is a missing value.
-MISSING_TEXT = ("", "?", "n/a", "#n/a", "nan", "null")
-MISSING_NUMBERS = (*MISSING_TEXT, "na", "<na>")
 
 _SPREADSHEET_ERRORS = {UNCALCULATED, "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
-_BOOLEAN_CODES = {"1": "true", "0": "false"}
 _MANY_CELLS = 200
 _MAX_FRACTION = 3.0  # A field whose training range is within this holds fractions, not percentages.
 
@@ -119,8 +114,8 @@ class Decoder:
         return cls(missing, formats, default, "comma" if is_comma else "point")
 
     def decode_feature(self, feature: Feature, column: pl.Series) -> Floats:
-        if isinstance(feature, Category):
-            return map_distinct(column, lambda cell: self._decode_level(feature, cell))
+        if not isinstance(feature, Number):
+            return map_distinct(column, partial(self._decode_cell, feature))
         if not self.missing and column.dtype.is_numeric():
             return _convert_to_floats(column)
         return self.decode_numbers(column, feature.missing).convert_units(feature)
@@ -186,14 +181,12 @@ class Decoder:
             numbers.values[numbers.rows] = np.array([each.value for each in numbers.quantities])[numbers.codes]
         return numbers
 
-    def _decode_level(self, feature: Category, cell: str) -> float:
-        key = normalize_level(cell)
-        if key in self.missing or not key:
+    def _decode_cell(self, feature: Feature, cell: str) -> float:
+        """The table's own missing values, and a spreadsheet's errors, are all that a file adds to `decode_text`."""
+        if self.missing and normalize_level(cell) in self.missing:
             return math.nan
-        index = feature.get_index(_BOOLEAN_CODES.get(key, cell) if feature.type == "boolean" else cell)
-        if index < len(feature.levels):
-            return index
-        return math.nan if key in MISSING_NUMBERS else math.inf if cell in _SPREADSHEET_ERRORS else index
+        value = feature.decode_text(cell)
+        return math.inf if value == feature.unseen_index and cell in _SPREADSHEET_ERRORS else value
 
     def _explain_rejection(
         self, feature: Feature, cell: str, value: float, number_format: NumberFormat
@@ -209,7 +202,7 @@ class Decoder:
                 return f"but must be in {feature.unit}."
             if quantity.unit == "%":
                 return f"but must be {feature.expectation}, without a percent format or sign."
-        return find_violation(feature, value).requirement
+        return feature.find_violation(value).requirement
 
 
 def map_distinct(column: pl.Series, function: Callable[[str], float]) -> Floats:

@@ -15,7 +15,6 @@ from logitserve.app.limits.capacity import Capacity
 from logitserve.app.pipeline import iterate_steps
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.settings import Settings
-from logitserve.model.validation import decode_value
 from logitserve.store.versions import StoredModel
 from tests.model.random_models import make_model
 
@@ -46,7 +45,7 @@ def test_each_result_is_what_the_validator_and_the_predictor_give(seed, explain,
 
     for row, result in zip(rows, json.loads(codec.build_response().body)["results"], strict=True):
         values, is_invalid = loaded.predictor.validator.validate(
-            np.array([[decode_value(f, row[f.name]) for f in model.features]])
+            np.array([[f.decode_json(row[f.name]) for f in model.features]])
         )
         assert result.get("id") == row.get("id")
         invalid_fields = [model.features[index].name for index in np.flatnonzero(is_invalid)]

@@ -15,13 +15,13 @@ from logitserve.model.encoding import Encoding, Imputer
 from logitserve.model.features import Category, Number
 from logitserve.model.predictor import Predictor
 from logitserve.model.terms import Levels, Linear
-from logitserve.model.validation import Validator, decode_value
+from logitserve.model.validation import Validator
 from logitserve.store.versions import Store, get_bundled_directory
 from tests.model.random_models import LEVELS, make_model, make_values
 from tests.support.postgres import run_postgres
 
 NAMES = ["order", 'a"b', "größe", "x; --", "it's"]
-COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN"}
+COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN", "date": "TEXT"}
 
 
 @pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
@@ -29,7 +29,7 @@ def run_query(request):
     """Scores `rows` in a real database, and gives each result as a dict."""
 
     def run(model, rows, *, types=None, explain=False):
-        types = types or [COLUMN_TYPES[feature.type] for feature in model.features]
+        types = types or ["TEXT" if f.unseen_index else COLUMN_TYPES[f.type] for f in model.features]
         names = ['"{}"'.format(feature.name.replace('"', '""')) for feature in model.features]
         columns = ", ".join(f"{name} {type_name}" for name, type_name in zip(names, types, strict=True))
         cursor = connection.cursor()
@@ -53,9 +53,7 @@ def run_query(request):
 def format_cell(feature, value):
     if np.isnan(value):
         return None
-    if feature.type == "boolean":
-        return bool(value)
-    return [*feature.levels, "never seen"][int(value)] if feature.type == "category" else value
+    return "never seen" if value == feature.unseen_index else feature.encode_json(value)
 
 
 def get_columns(results, names):
@@ -64,7 +62,7 @@ def get_columns(results, names):
 
 def assert_like_the_service(model, rows, results):
     """`rows` hold JSON values."""
-    decoded = np.array([list(map(decode_value, model.features, row, strict=True)) for row in rows])
+    decoded = np.array([[f.decode_json(cell) for f, cell in zip(model.features, row, strict=True)] for row in rows])
     values, is_invalid = Validator(model.features).validate(decoded)
     is_valid = ~is_invalid.any(axis=1)
     assert [row["error"] is None for row in results] == is_valid.tolist()
@@ -85,9 +83,9 @@ def make_single_field_model(feature):
     return make_model(0, class_count=2).model_copy(update=parts)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_models_give_the_predictors_results(run_query, seed):
-    model = make_model(seed, names=NAMES[: 1 + seed % 5])
+    model = make_model(seed, names=NAMES[: 1 + seed % 5], is_extended=seed >= 10)
     values = make_values(model.features, 30, seed)
     rows = [list(map(format_cell, model.features, row, strict=True)) for row in values.tolist()]
     results = run_query(model, rows, explain=True)
@@ -126,6 +124,7 @@ def test_levels_match_as_in_the_service(run_query, pooled):
         " ",
         None,
         "N/K",
+        *("?", " n/a ", "#N/A", "NaN", "NULL", "NA", "<NA>"),
     ]
     model, rows = make_single_field_model(feature), [[cell] for cell in cells]
     assert_like_the_service(model, rows, run_query(model, rows))
@@ -170,7 +169,7 @@ def test_extreme_logits_stay_finite(run_query, request, name):
 @pytest.mark.parametrize("dialect", ["spark", "bigquery", "snowflake"])
 def test_the_other_dialects_parse_with_every_level_intact(dialect):
     for seed in range(3):
-        model = make_model(seed, names=NAMES)
+        model = make_model(seed, names=NAMES, is_extended=seed == 0)
         sql = export_sql(model, "v", ExportOptions(dialect=dialect, table="project.sales.applicants", explain=True))
         (query,) = sqlglot.parse(sql, dialect)
         levels = {level for feature in model.features for level in getattr(feature, "levels", []) if level in LEVELS}

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from logitserve.model.effects import compute_effects
-from logitserve.model.encoding import Imputer, list_level_names
+from logitserve.model.encoding import Imputer
 from logitserve.model.features import Category
+from logitserve.model.terms import list_level_names
 from logitserve.store.versions import Store
 from tests.model.random_models import build_design, make_model, make_values
 
@@ -13,25 +14,25 @@ from tests.model.random_models import build_design, make_model, make_values
 def encode_value(feature, value):
     if value is None:
         return np.nan
-    return list_level_names(feature).index(value) if isinstance(feature, Category) else value
+    return list_level_names(feature).index(value) if isinstance(feature, Category) else float(value)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(30))
 def test_effects_and_their_bands_equal_those_of_the_dense_design(seed):
-    model = make_model(seed)
-    names = [feature.name for feature in model.features]
+    model = make_model(seed, is_extended=seed >= 20)
+    names, variables = list(model.variables), list(model.variables.values())
     imputers = [Imputer(field=each.field, mean=each.mean) for each in model.encoding.imputers]
-    encoding = model.encoding.model_copy(update={"imputers": imputers})
+    encoding = model.encoding.model_copy(update={"imputers": imputers, "derived": []})
     effects = compute_effects(model)
     assert {frozenset(effect.fields) for effect in effects} == {frozenset(term.fields) for term in encoding.terms}
     for effect in effects:
         grid = list(product(*effect.values))
-        values = make_values(model.features, len(grid), seed)
+        values = make_values(variables, len(grid), seed)
         for field, axis in zip(effect.fields, zip(*grid, strict=True), strict=True):
             index = names.index(field)
-            values[:, index] = [encode_value(model.features[index], value) for value in axis]
+            values[:, index] = [encode_value(variables[index], value) for value in axis]
         is_own = [False, *(set(t.fields) == set(effect.fields) for t in encoding.terms for _ in range(t.column_count))]
-        centred = (build_design(model.features, encoding, values) - encoding.means) * is_own
+        centred = (build_design(variables, encoding, values) - encoding.means) * is_own
         design = np.kron(np.eye(len(model.weights))[model.classes.index(effect.class_) - 1], centred)
         margins = 1.959963984540054 * np.sqrt(np.diag(design @ model.covariance.to_matrix() @ design.T))
         np.testing.assert_allclose(effect.log_odds, design @ np.ravel(model.weights), atol=1e-10)

@@ -11,7 +11,7 @@ from logitserve.model.terms import Interaction, Levels, Linear, Spline
 from logitserve.store.versions import Store, get_bundled_directory
 from tests.model.random_models import build_design, make_model, make_values
 
-SEEDS = range(25)
+SEEDS = range(37)
 
 
 def load_predictor(name):
@@ -26,7 +26,7 @@ def replace_terms(features, terms, **changes):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_form_of_the_design_is_the_dense_one(seed):
-    model = make_model(seed)
+    model = make_model(seed, is_extended=seed >= 25)
     values = make_values(model.features, 40, seed)
     design, expected = (
         Encoder(model.features, model.encoding).encode(values),
@@ -38,7 +38,7 @@ def test_every_form_of_the_design_is_the_dense_one(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_probabilities_and_intervals_are_those_of_the_delta_method(seed):
-    model = make_model(seed)
+    model = make_model(seed, is_extended=seed >= 25)
     values = make_values(model.features, 20, seed)
     design, weights = build_design(model.features, model.encoding, values), np.ravel(model.weights)
 
@@ -61,7 +61,7 @@ def test_probabilities_and_intervals_are_those_of_the_delta_method(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_contribution_is_a_fields_own_terms_and_half_of_its_interactions(seed):
-    model = make_model(seed)
+    model = make_model(seed, is_extended=seed >= 25)
     predictor, values = Predictor(model), make_values(model.features, 20, seed)
     predictions = predictor.predict(values)
     explanation, rows = predictor.explain(predictions), np.arange(20)
@@ -69,8 +69,13 @@ def test_a_contribution_is_a_fields_own_terms_and_half_of_its_interactions(seed)
     centred = build_design(model.features, model.encoding, values) - model.encoding.means
     products = centred * (weights[explanation.subject] - weights[explanation.versus])
     terms = list(zip(model.encoding.terms, model.encoding.slices, strict=True))
+    sources = {name: variable.sources or (name,) for name, variable in model.variables.items()}
+
+    def compute_share(term, field):
+        return np.mean([sources[name].count(field) / len(sources[name]) for name in term.fields])
+
     expected = [
-        sum(products[:, columns].sum(axis=1) * term.fields.count(f.name) / len(term.fields) for term, columns in terms)
+        sum(products[:, columns].sum(axis=1) * compute_share(term, f.name) for term, columns in terms)
         for f in model.features
     ]
     np.testing.assert_allclose(explanation.contributions.T, expected, atol=1e-10)
@@ -80,11 +85,13 @@ def test_a_contribution_is_a_fields_own_terms_and_half_of_its_interactions(seed)
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_accepted_row_gets_probabilities_inside_their_intervals(seed):
-    model = make_model(seed)
+    model = make_model(seed, is_extended=seed >= 25)
     predictor, values = Predictor(model), make_values(model.features, 60, seed)
     is_number = [isinstance(feature, Number) for feature in model.features]
     magnitudes = np.random.default_rng(seed).choice([1e-300, 1, 1e6, MAX_MAGNITUDE / 4], values.shape)
-    predictions = predictor.predict(np.where(is_number, values * magnitudes, values))
+    is_scaled = is_number & ~np.isnan([f.mask_special(x) for f, x in zip(model.features, values.T, strict=True)]).T
+    scaled = np.clip(values * magnitudes, *np.transpose([feature.bounds for feature in model.features]))
+    predictions = predictor.predict(np.where(is_scaled, scaled, values))
     np.testing.assert_allclose(predictions.probabilities.sum(axis=1), 1)
     inside = predictions.probabilities[:, -len(predictor.interval_classes) :]
     assert (predictions.intervals[:, 0::2] <= inside + 1e-12).all()
@@ -94,7 +101,7 @@ def test_any_accepted_row_gets_probabilities_inside_their_intervals(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_row_gets_the_same_numbers_alone_and_in_a_batch_of_many_chunks(seed):
-    model = make_model(seed)
+    model = make_model(seed, is_extended=seed >= 25)
     imputers = [imputer.model_copy(update={"residual_variance": 0.3}) for imputer in model.encoding.imputers]
     predictor = Predictor(
         model.model_copy(update={"encoding": model.encoding.model_copy(update={"imputers": imputers})})

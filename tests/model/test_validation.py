@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from logitserve.model.features import Category, Number
-from logitserve.model.validation import Validator, decode_value, find_violation
+from logitserve.model.validation import Validator
 
 COUNT = Number(name="count", label="count", whole=True, minimum=0, maximum=10, missing=["-9"], nullable=True)
 WEIGHT = Number(name="weight", label="weight")
@@ -32,7 +32,7 @@ FEATURES = [COUNT, WEIGHT, KIND, FLAG]
 )
 def test_a_value_is_accepted_or_has_its_violation(feature, value, expected):
     values, index = np.zeros((2, len(FEATURES))), FEATURES.index(feature)
-    values[1, index] = decode_value(feature, value)
+    values[1, index] = feature.decode_json(value)
     values, is_invalid = Validator(FEATURES).validate(values)
     assert np.argwhere(is_invalid).tolist() == ([] if expected is None else [[1, index]])
-    assert expected is None or find_violation(feature, values[1, index]).type == expected
+    assert expected is None or feature.find_violation(values[1, index]).type == expected

@@ -9,7 +9,6 @@ import polars as pl
 import sqlalchemy as sa
 
 from logitserve.model.predictor import Predictor
-from logitserve.model.validation import decode_value
 from logitserve.monitoring.database import Database, open_database
 from logitserve.monitoring.row_encoder import RowEncoder
 from logitserve.store.publishing import publish_version
@@ -40,7 +39,7 @@ def simulate_applicants(row_count, seed, max_age=70, logit_shift=0.0):
 
 
 def predict_table(model, table):
-    values = [[decode_value(feature, row[feature.name]) for feature in model.features] for row in table.to_dicts()]
+    values = [[feature.decode_json(row[feature.name]) for feature in model.features] for row in table.to_dicts()]
     return Predictor(model).predict(np.array(values))
 
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from logitserve.model.features import Category, Feature, Floats, Number
+from logitserve.model.features import Category, Floats, Number
 from logitserve.model.predictor import compute_probabilities
 from logitserve.options import parse_options
 from logitserve.training.data.dataset import Batch
@@ -116,14 +116,14 @@ def _read_series(series: nw.Series[Any]) -> Column:
     return numbers
 
 
-def _infer_feature(name: str, column: Column) -> Feature:
+def _infer_feature(name: str, column: Column) -> Number | Category:
     if not isinstance(column, list):
         return Number(name=name, label=name, nullable=bool(np.isnan(column).any()))
     levels = sorted({level for level in column if level is not None}) or [""]
     return Category(name=name, label=name, nullable=None in column, levels=levels, reference=levels[0], pooled=True)
 
 
-def _encode_column(feature: Feature, column: Column) -> Floats:
+def _encode_column(feature: Number | Category, column: Column) -> Floats:
     if isinstance(feature, Number):
         return np.array(column, dtype=float)
     cells = column if isinstance(column, list) else [None if np.isnan(value) else str(value) for value in column]

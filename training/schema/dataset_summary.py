@@ -1,7 +1,7 @@
 """How each column of a training table was read."""
 
 from logitserve.messages import Message, join_messages
-from logitserve.model.features import Feature, Number
+from logitserve.model.features import Feature
 from logitserve.model.names import format_list, format_table
 from logitserve.training.data.dataset import Dataset
 
@@ -21,10 +21,5 @@ def describe_dataset(dataset: Dataset) -> Message:
 
 
 def describe_feature(feature: Feature) -> str:
-    if isinstance(feature, Number):
-        low, high = feature.training_range
-        text = f"number, {low:.6g} to {high:.6g} {feature.unit or ''}".rstrip()
-    else:
-        text = "boolean" if feature.type == "boolean" else f"category: {format_list(feature.levels, 8)}"
-        text += "; accepts any other level" if feature.pooled else ""
+    text = feature.summarize()
     return f"{text}; may be missing" if feature.nullable else text

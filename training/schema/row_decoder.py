@@ -56,7 +56,7 @@ class RowDecoder:
         for column, (index, feature) in zip(values, self.features.items(), strict=True):
             column[:] = self.get_decoder(index).decode_feature(feature, selected.get_column(index))
             if isinstance(feature, Category):
-                column[np.isinf(column)] = np.nan  # a rare level that is not pooled
+                column[column >= feature.level_count] = np.nan  # a rare level that is not pooled
         return Batch(
             values=values.T,
             labels=self._decode_labels(selected),

@@ -65,7 +65,7 @@ class RowConverter:
     def __init__(self, features: Sequence[Feature]) -> None:
         self._fields = [feature.name for feature in features]
         self._field_set = frozenset(self._fields)
-        self._aliases = {normalize_name(feature.label): feature.name for feature in features}
+        self._aliases = {normalize_name(alias): feature.name for feature in features for alias in feature.aliases}
         self._aliases |= {normalize_name(name): name for name in self._fields} | {"id": "id"}
         self._find_field = lru_cache(1024)(self._find_alias)
 

@@ -1,7 +1,6 @@
 """The input tensors of a request into `values`."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -15,7 +14,7 @@ from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.exceptions import InputError
 from logitserve.model.features import Floats
 from logitserve.model.names import format_list
-from logitserve.model.validation import decode_value, describe_invalid_value
+from logitserve.model.validation import describe_invalid_value
 
 _NON_NUMERIC_TYPES = ("BYTES", "BOOL")
 _MAX_UNSEEN_LEVELS = 200_000  # The prediction log gets "(other)" for any more.
@@ -110,10 +109,10 @@ class InputDecoder:
     def _get_converter(self, tensor: RequestInput, index: int) -> Callable[[object], float]:
         """True equals 1 in a lookup. That suits a matrix of numbers, which has no other way to give a boolean."""
         feature, levels = self._features[index], self._loaded.decoder.level_indices.get(index)
-        is_boolean = feature.type == "boolean"
+        is_boolean = feature.tensor_datatype == "BOOL"
         if levels is not None and (is_boolean == (tensor.datatype == "BOOL") or (is_boolean and self._is_matrix)):
             return levels.__getitem__
-        return partial(decode_value, feature)
+        return feature.decode_json
 
 
 def _convert_to_list(elements: Elements) -> list[Any]:

@@ -109,7 +109,7 @@ def _complete_feature(feature: Feature, source: Source, column: Floats) -> Featu
         return feature.model_copy(
             update={"training_range": (float(given.min()), float(given.max()))} if given.size else {}
         )
-    assert source.categories is not None
+    assert isinstance(feature, Category) and source.categories is not None
     if source.reference in source.categories:
         index = source.categories.index(source.reference)
     else:

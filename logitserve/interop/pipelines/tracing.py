@@ -37,7 +37,7 @@ from logitserve.interop.pipelines.scaling import (
     read_scalings,
 )
 from logitserve.messages import Message
-from logitserve.model.terms import UNBOUNDED
+from logitserve.model.features import UNBOUNDED
 
 
 @dataclass(eq=False)

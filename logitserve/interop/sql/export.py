@@ -13,7 +13,7 @@ from logitserve.interop.sql.expressions import Expression
 from logitserve.interop.sql.query import build_query
 from logitserve.interop.verification import check_probabilities, generate_values
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Category, Feature
+from logitserve.model.features import Feature, JsonValue
 from logitserve.model.predictor import Predictor
 
 _CHECK_ROW_COUNT = 300
@@ -45,10 +45,10 @@ def _check_execution(model: ModelArtifact) -> None:
     check_probabilities(probabilities, expected, f"The SQL differs from the model {model.name}", rows.__getitem__)
 
 
-def _format_cell(feature: Feature, value: float) -> str | float | None:
+def _format_cell(feature: Feature, value: float) -> JsonValue | None:
     if np.isnan(value):
         return None
-    return [*feature.levels, "(unseen level)"][int(value)] if isinstance(feature, Category) else value
+    return "(unseen level)" if value == feature.unseen_index else feature.encode_json(value)
 
 
 def _check_quoting(query: Expression, text: str, dialect: str) -> None:

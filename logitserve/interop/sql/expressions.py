@@ -1,6 +1,9 @@
 """Constructors of sqlglot syntax trees. Users' text enters a query only as a literal or a quoted identifier."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import zip_longest
+from operator import or_
 from typing import Any
 
 from sqlglot import exp
@@ -45,6 +48,22 @@ def make_coalesce(*values: Expression) -> Expression:
 
 def make_null_test(value: Expression) -> Expression:
     return exp.Is(this=value, expression=exp.Null())
+
+
+def make_membership_test(value: Expression, members: Sequence[Expression]) -> Expression:
+    """DuckDB plans a long IN as a join, which reorders the rows and can make the planner's time explode."""
+    return exp.paren(exp.or_(*map(value.eq, members)))
+
+
+def replace_text(text: Expression, replacements: Iterable[tuple[str, str]]) -> Expression:
+    for old, new in replacements:
+        text = exp.Replace(this=text, expression=make_text(old), replacement=make_text(new))
+    return text
+
+
+def merge_stages(pipelines: Iterable[Sequence[Stage]]) -> list[Stage]:
+    """Independent lists of stages, side by side."""
+    return [reduce(or_, stages, {}) for stages in zip_longest(*pipelines, fillvalue=dict[str, Expression]())]
 
 
 def make_sum(terms: Sequence[Expression]) -> Expression:

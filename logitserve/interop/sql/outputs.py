@@ -3,6 +3,7 @@
 import numpy as np
 from sqlglot import exp
 
+from logitserve.interop.sql.dates import build_derived_stages
 from logitserve.interop.sql.expressions import (
     Expression,
     Stage,
@@ -17,20 +18,24 @@ from logitserve.interop.sql.expressions import (
     make_quotient,
     make_sum,
     make_text,
+    merge_stages,
 )
 from logitserve.interop.sql.inputs import ERROR_COLUMN, get_value_column
 from logitserve.interop.sql.terms import TermWriter
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.contributions import compute_field_shares
 from logitserve.model.encoding import make_regressor_terms
-from logitserve.model.features import Floats
+from logitserve.model.features import Floats, Number
 from logitserve.model.predictor import MIN_LOGIT
 
 
 def build_output_stages(model: ModelArtifact, *, explain: bool) -> tuple[list[Stage], Stage]:
     """The stages that follow those of the inputs, and the columns that the query adds."""
     given = {feature.name: make_column(get_value_column(index)) for index, feature in enumerate(model.features)}
-    stages, imputed = _build_imputation_stages(model, given)
+    stages, given = _build_derived_stages(model, given)
+    scaling, scaled = _build_scaling_stage(model, given)
+    imputation, imputed = _build_imputation_stages(model, given, scaled)
+    stages += [scaling, *imputation]
     writer = TermWriter(model.encoding.terms, given, imputed, "_ls_margin")
     weights = np.array([[0.0] * model.encoding.column_count, *model.weights])  # The first class has logit 0.
     stages.append(writer.stage)
@@ -68,15 +73,45 @@ def build_output_stages(model: ModelArtifact, *, explain: bool) -> tuple[list[St
     }
 
 
-def _build_imputation_stages(model: ModelArtifact, given: Stage) -> tuple[list[Stage], Stage]:
+def _build_derived_stages(model: ModelArtifact, fields: Stage) -> tuple[list[Stage], Stage]:
+    """The stages, and the value of each variable."""
+    pipelines, variables = [], dict(fields)
+    for index, variable in enumerate(model.encoding.derived):
+        sources = [fields[name] for name in variable.sources]
+        stages, variables[variable.name] = build_derived_stages(variable, sources, f"_ls_derived_{index}")
+        pipelines.append(stages)
+    return merge_stages(pipelines), variables
+
+
+def _build_scaling_stage(model: ModelArtifact, given: Stage) -> tuple[Stage, Stage]:
+    """The stage, and each variable on the model's scale. A special code is NULL, so that the mean replaces it."""
+    stage: Stage = {}
+    scaled = dict(given)
+    for index, number in enumerate(model.features):
+        if isinstance(number, Number) and (number.transform or number.special):
+            value = given[number.name]
+            result = {None: value, "log": exp.Ln(this=value), "log1p": exp.Ln(this=value + 1)}[number.transform]
+            codes = [(value.eq(make_number(code)), exp.Null()) for code in number.special]
+            stage[f"_ls_scaled_{index}"] = make_case(codes, result)
+            scaled[number.name] = make_column(f"_ls_scaled_{index}")
+    return stage, scaled
+
+
+def _build_imputation_stages(model: ModelArtifact, given: Stage, scaled: Stage) -> tuple[list[Stage], Stage]:
     """The stages, and each field's value after imputation."""
     imputers = model.encoding.imputers
-    at_means = given | {each.field: make_coalesce(given[each.field], make_number(each.mean)) for each in imputers}
+    at_means = scaled | {each.field: make_coalesce(scaled[each.field], make_number(each.mean)) for each in imputers}
     if not (regressions := [imputer for imputer in imputers if imputer.weights]):
         return [], at_means
-    writer = TermWriter(make_regressor_terms(model.features), given, at_means, "_ls_regressor")
+    terms = make_regressor_terms(model.features, model.encoding.regressor_clips)
+    writer = TermWriter(terms, given, at_means, "_ls_regressor")
     stages = [writer.stage]
-    estimates = [make_coalesce(given[each.field], writer.write_product(np.array(each.weights))) for each in regressions]
+    estimates = [
+        make_case(
+            [(make_null_test(given[each.field]), writer.write_product(np.array(each.weights)))], at_means[each.field]
+        )
+        for each in regressions
+    ]
     columns = _add_stage(stages, "imputed", estimates)
     return stages, at_means | {imputer.field: column for imputer, column in zip(regressions, columns, strict=True)}
 

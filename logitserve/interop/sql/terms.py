@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import comb
+from typing import assert_never
 
 import numpy as np
 from sqlglot import exp
@@ -25,8 +26,8 @@ from logitserve.interop.sql.expressions import (
     select_interval,
 )
 from logitserve.model.design import compute_slices
-from logitserve.model.features import Floats
-from logitserve.model.terms import UNBOUNDED, Levels, Linear, Margin, MissingIndicator, ModelTerm, Spline
+from logitserve.model.features import UNBOUNDED, Floats
+from logitserve.model.terms import Levels, Linear, Margin, MissingIndicator, ModelTerm, SpecialCodes, Spline, Steps
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ def _prepare_value(margin: Margin, given: Expression, imputed: Expression) -> Ex
             return make_coalesce(given, make_integer(margin.column_count - 1))
         case MissingIndicator():
             return make_case([(make_null_test(given), make_integer(1))], make_integer(0))
+        case SpecialCodes():  # 0 for any other value
+            codes = [(make_number(code), make_integer(index)) for index, code in enumerate(margin.codes, 1)]
+            return make_case(codes, make_integer(0), subject=given)
+        case Steps():
+            return imputed
         case Linear():
             number = imputed if margin.domain == UNBOUNDED else clip_value(imputed, *margin.domain)
             return make_quotient(make_difference(number, make_number(margin.centre)), make_number(margin.scale))
@@ -92,14 +98,35 @@ def _prepare_value(margin: Margin, given: Expression, imputed: Expression) -> Ex
             return make_difference(imputed, make_product(period, period_count))
         case Spline():
             return clip_value(imputed, *margin.domain)
+        case _:
+            assert_never(margin)
 
 
 def _split_margin(margin: Margin, value: Expression) -> _Pieces:
-    if isinstance(margin, Levels):
-        edges = [make_integer(index) for index in range(1, margin.column_count)]
-        return _Pieces(value, edges, lambda index, weights: (None, weights[index : index + 1]))
-    if not isinstance(margin, Spline):
-        return _Pieces(value, [], lambda _, weights: (value, np.concatenate([0 * weights, weights])))
+    def get_constant(index: int, weights: Floats) -> tuple[Expression, Floats]:
+        return None, weights[index : index + 1]
+
+    match margin:
+        case Levels():
+            return _Pieces(value, [make_integer(index) for index in range(1, margin.column_count)], get_constant)
+        case Steps():
+            return _Pieces(value, list(map(make_number, margin.cuts)), get_constant)
+        case SpecialCodes():
+            edges = [make_integer(index + 1) for index in range(margin.column_count)]
+            return _Pieces(value, edges, lambda index, weights: get_constant(index, _prepend_zeros(weights)))
+        case Linear() | MissingIndicator():
+            return _Pieces(value, [], lambda _, weights: (value, _prepend_zeros(weights)))
+        case Spline():
+            return _split_spline(margin, value)
+        case _:
+            assert_never(margin)
+
+
+def _prepend_zeros(weights: Floats) -> Floats:
+    return np.concatenate([0 * weights[:1], weights])
+
+
+def _split_spline(margin: Spline, value: Expression) -> _Pieces:
     knots, degree = margin.knots, margin.degree
     powers = range(degree + 1)
     from_bernstein = np.array([[(-1.0) ** (k - i) * comb(degree, k) * comb(k, i) for i in powers] for k in powers])

@@ -6,9 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Floats, Number
+from logitserve.model.features import UNBOUNDED, Floats, Number
 from logitserve.model.predictor import Predictor
-from logitserve.model.terms import UNBOUNDED
 from logitserve.reports.axis import Axis
 from logitserve.reports.plot import PALETTE, LegendEntry, Plot, blend_color, tint_color
 

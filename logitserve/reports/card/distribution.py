@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from logitserve.model.artifact import Histogram
-from logitserve.model.encoding import list_level_names
 from logitserve.model.features import Category, Floats, Number
+from logitserve.model.terms import list_level_names
 
 _MAX_LEVEL_COUNT = 10
 

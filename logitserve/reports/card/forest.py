@@ -72,5 +72,5 @@ def build_forest(artifact: ModelArtifact, class_name: str, coefficients: Sequenc
 
 def _choose_step(feature: Feature, scale: float) -> float:
     """A power of ten near the standard deviation, since one more dollar of income changes nothing visible."""
-    is_indicator = isinstance(feature, Category) or (feature.training_range in ((0, 1), (1, 2)) and scale > 0.1)
+    is_indicator = not feature.is_number or (feature.seen_range in ((0, 1), (1, 2)) and scale > 0.1)
     return 1.0 if is_indicator else 10.0 ** math.floor(math.log10(2 * scale))

@@ -1,6 +1,7 @@
 """The variables that are derived from dates. To terms, each is an ordinary category or number."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from logitserve.model.features.date import SECONDS_PER_DAY
 
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+_TWO_YEARS = 699  # days, from the first day of a month to that of the 24th
 EPOCH_WEEKDAY = _WEEKDAYS.index("Thursday")
 
 
@@ -102,6 +104,36 @@ class DaysBetween(Number):
 
 
 Derived = Annotated[Weekday | Month | Hour | DaysBetween, Field(discriminator="part")]
+
+
+def list_date_variables(features: Sequence[Feature], values: Floats) -> list[Derived]:
+    """The candidates for a model of the training `values`. None of them stands in for the absolute date."""
+    pairs = zip(features, values.T, strict=True)
+    dates = [(each, column) for each, column in pairs if isinstance(each, Date) and _varies(column)]
+    candidates: list[Derived] = []
+    for date, column in dates:
+        days = np.unique(np.floor(column[~np.isnan(column)] / SECONDS_PER_DAY))
+        # A part of the calendar must recur. The weekday of the first of each month would only name the month.
+        if days[-1] - days[0] >= 13 and np.diff(days).min() < 7:
+            candidates.append(Weekday.from_date(date))
+        if days[-1] - days[0] >= _TWO_YEARS:
+            candidates.append(Month.from_date(date))
+        if date.has_time:
+            candidates.append(Hour.from_date(date))
+    for (first, start), (second, end) in combinations(dates, 2):
+        is_reversed = np.count_nonzero(end < start) > np.count_nonzero(end > start)
+        candidates.append(DaysBetween.from_dates(*((second, first) if is_reversed else (first, second))))
+    columns = Deriver(features, candidates).append_columns(values).T[len(features) :]
+    return [_set_range(each, column) for each, column in zip(candidates, columns, strict=True) if _varies(column)]
+
+
+def _varies(column: Floats) -> bool:
+    return bool(np.fmin.reduce(column) < np.fmax.reduce(column))
+
+
+def _set_range(variable: Derived, column: Floats) -> Derived:
+    training_range = float(np.nanmin(column)), float(np.nanmax(column))
+    return variable.model_copy(update={"training_range": training_range}) if variable.is_number else variable
 
 
 class Deriver:

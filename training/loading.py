@@ -10,10 +10,10 @@ from logitserve.model.artifact import ModelArtifact
 from logitserve.scoring.layout import list_expected_names
 from logitserve.store.provenance import create_provenance
 from logitserve.tables.sources import open_table
+from logitserve.tables.total_row import detect_total_row
 from logitserve.training import exam, tumor
 from logitserve.training.data.dataset import Dataset
 from logitserve.training.schema.config import Config
-from logitserve.training.schema.total_row import detect_total_row
 from logitserve.training.schema.type_inference import infer_dataset
 
 RECIPES = {recipe.name: recipe for recipe in (exam.RECIPE, tumor.RECIPE)}

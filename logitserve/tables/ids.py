@@ -7,23 +7,22 @@ import polars as pl
 
 from logitserve.model.features import Integers
 from logitserve.model.ids import normalize_id
-from logitserve.tables.cells import format_nullable_text
+from logitserve.tables.cells import factorize_column
 from logitserve.tables.decoder import MISSING_NUMBERS
 
 
 def read_ids(column: pl.Series) -> pl.Series:
     """Return the normalised id of each row, and null for a missing cell. `column` may have any dtype."""
-    text = format_nullable_text(column)
-    ids = pl.Series(column.name, list(map(normalize_id, text.to_list())), pl.String)
-    return ids.set(ids.str.to_lowercase().is_in(MISSING_NUMBERS), None)
+    ids, codes = _factorize_ids(column)
+    return ids.gather(codes)
 
 
 def hash_ids(column: pl.Series, seed: int = 0) -> pl.Series:
     """Return a 64-bit key for each id, and null for a missing one. It is stable across releases of polars."""
-    ids = read_ids(column)
+    ids, codes = _factorize_ids(column)
     seeded = (f"{seed}:" + ids.fill_null("")).cast(pl.Binary)
     digests = [blake2b(text, digest_size=8).digest() for text in seeded.to_list()]
-    return pl.Series(np.frombuffer(b"".join(digests), "<u8")).set(ids.is_null(), None)
+    return pl.Series(np.frombuffer(b"".join(digests), "<u8")).set(ids.is_null(), None).gather(codes)
 
 
 def assign_groups(column: pl.Series) -> Integers:
@@ -32,3 +31,10 @@ def assign_groups(column: pl.Series) -> Integers:
     missing = groups < 0
     groups[missing] = groups.max(initial=-1) + 1 + np.arange(missing.sum())
     return groups
+
+
+def _factorize_ids(column: pl.Series) -> tuple[pl.Series, Integers]:
+    """Return the id of each distinct cell, and each row's index among them."""
+    cells, codes = factorize_column(column)
+    ids = pl.Series(column.name, list(map(normalize_id, cells)), pl.String)
+    return ids.set(ids.str.to_lowercase().is_in(MISSING_NUMBERS), None), codes

@@ -184,5 +184,6 @@ class ModelDetails(ModelSummary):
 
 class OutcomeReceipt(Response):
     stored: int = Field(description="The rows that are committed.")
-    failed: int = Field(description="The rows without a valid id and outcome.")
+    unmatched: int = Field(description="Those of the stored rows that match no logged prediction yet.")
+    failed: int = Field(description="The rows without a valid id and outcome, or that need `predicted_on`.")
     errors: list[str] = Field(description="Why the first 10 of those failed.")

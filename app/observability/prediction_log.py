@@ -10,26 +10,29 @@ import sys
 import threading
 import time
 import uuid
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+import prometheus_client
+from prometheus_client import CollectorRegistry, Gauge
 
 from logitserve.app.inference import Inference
 from logitserve.app.observability.logs import describe_exception, logger
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.settings import Settings
 from logitserve.exceptions import ServiceUnavailableError, StorageError
-from logitserve.monitoring.database import Database, DatabaseUnavailableError, RowsRejectedError, get_utc_time
+from logitserve.monitoring.database import Database, RejectionKey, get_utc_time
 from logitserve.monitoring.deletion import delete_expired_rows
+from logitserve.monitoring.errors import DatabaseUnavailableError, RowsRejectedError
 from logitserve.monitoring.row_encoder import LoggedRow, RowEncoder
 
 _WRITE_INTERVAL_SECONDS = 0.25
 _RETENTION_INTERVAL_SECONDS = 60
 _SHUTDOWN_TIMEOUT_SECONDS = 20
+_FLUSH_TIMEOUT_SECONDS, _FAILING_FLUSH_TIMEOUT_SECONDS = 15, 1
 _ROWS_PER_BATCH = 2_000
 _INFERENCE_OVERHEAD_BYTES = 1_200  # the objects and array headers of one buffered inference
 
@@ -54,13 +57,18 @@ class PredictionLog:
         self._writer_id = uuid.uuid4().hex
         self._batch_numbers = itertools.count(1)
         self._retention_due_time = 0.0
-        self._closing = threading.Event()
+        self._rejections: Counter[RejectionKey] = Counter()
+        self._failure_reason: str | None = None
+        self._is_closing = False
+        self._wakeup = threading.Event()
         self._thread = threading.Thread(target=self._run_writer, name="prediction-log", daemon=True)
 
         self._backlog = Gauge(
             "logitserve_log_backlog_rows", "Rows not yet committed.", registry=registry, multiprocess_mode="livesum"
         )
-        results = Counter("logitserve_log_rows", "Rows offered to the prediction log.", ["result"], registry=registry)
+        results = prometheus_client.Counter(
+            "logitserve_log_rows", "Rows offered to the prediction log.", ["result"], registry=registry
+        )
         self._written, self._dropped, self._rejected = map(results.labels, ("written", "dropped", "rejected"))
         self._thread.start()
         atexit.register(self.close)  # The lifespan of a mounted app never runs.
@@ -77,16 +85,33 @@ class PredictionLog:
     def close(self) -> None:
         """Write the buffer. If the database is down, wait for it, up to a timeout."""
         atexit.unregister(self.close)
-        self._closing.set()
+        if self.database.backend.follow_moved_storage() and (row_count := self._added_rows - self._finished_rows):
+            logger.error("The last rows go to the log's file, which was moved or deleted", extra={"rows": row_count})
+        self._is_closing = True
+        self._wakeup.set()
         self._thread.join(_SHUTDOWN_TIMEOUT_SECONDS)
         if lost_count := self._added_rows - self._finished_rows:
             logger.error("Rows of the prediction log were lost at shutdown", extra={"rows": lost_count})
         self._backlog.set(0)
-        self.database.close()
+        try:
+            self.database.close()
+        except StorageError as error:
+            logger.error("The prediction log was not closed cleanly", extra={"reason": str(error)})
+
+    async def flush(self) -> None:
+        """Wait until the rows that are buffered now are committed."""
+        row_count, start_time = self._added_rows, time.monotonic()
+        if self._finished_rows < row_count:
+            self._wakeup.set()
+        while self._finished_rows < row_count:
+            timeout = _FAILING_FLUSH_TIMEOUT_SECONDS if self._failure_reason else _FLUSH_TIMEOUT_SECONDS
+            if time.monotonic() - start_time > timeout:
+                raise DatabaseUnavailableError("Earlier predictions are still waiting for the prediction log.")
+            await asyncio.sleep(0.005)
 
     def record(self, inferences: Sequence[Inference]) -> None:
         """Buffer all the rows of a request, or none. The request that fills the buffer may exceed its size."""
-        if self._closing.is_set():
+        if self._is_closing:
             raise ServiceUnavailableError("The prediction log is closed, because the service is shutting down.")
         row_count = sum([len(inference.predictions.values) for inference in inferences])
         if self.is_rejecting:
@@ -106,14 +131,26 @@ class PredictionLog:
     def _run_writer(self) -> None:
         is_closing = False
         while not is_closing:
-            is_closing = self._closing.wait(_WRITE_INTERVAL_SECONDS)
+            self._wakeup.wait(_WRITE_INTERVAL_SECONDS)
+            self._wakeup.clear()
+            is_closing = self._is_closing
+            self._check_storage()
             for rows in itertools.batched(self._drain_rows(), _ROWS_PER_BATCH, strict=False):
                 self._write_rows(rows)
+            self._write_rejections()
             self._apply_retention()
+
+    def _check_storage(self) -> None:
+        """An idle service must notice too that its file was moved."""
+        try:
+            self.database.check_storage()
+        except StorageError as error:
+            self._report_failure(error)
 
     def _drain_rows(self) -> Iterator[LoggedRow]:
         for _ in range(len(self._entries)):
             entry = self._entries.popleft()
+            self._count_rejections(entry)
             remaining_count = len(entry.inference.predictions.values)
             try:
                 for row in self._encode_entry(entry):
@@ -122,6 +159,12 @@ class PredictionLog:
             except Exception as error:  # If this thread ended, every later request would get 503.
                 self._drop_rows(remaining_count, error)
             self._removed_bytes += entry.byte_count
+
+    def _count_rejections(self, entry: _Entry) -> None:
+        inference, loaded = entry.inference, entry.inference.loaded
+        if inference.is_monitored:
+            for field, row_count in inference.rejected_counts.items():
+                self._rejections[RejectionKey(loaded.model.name, entry.time.date(), loaded.version, field)] += row_count
 
     def _encode_entry(self, entry: _Entry) -> Iterator[LoggedRow]:
         inference, loaded = entry.inference, entry.inference.loaded
@@ -139,7 +182,7 @@ class PredictionLog:
     def _write_rows(self, rows: Sequence[LoggedRow]) -> None:
         """A row that cannot be stored, as under an operator's constraint, is found by bisection and dropped."""
         try:
-            self._insert_until_committed(rows)
+            self._write_until_committed(self.database.insert_predictions, rows)
         except Exception as error:
             if len(rows) == 1:
                 self._drop_rows(1, error)
@@ -149,21 +192,33 @@ class PredictionLog:
         else:
             self._finish_rows(len(rows), self._written)
 
-    def _insert_until_committed(self, rows: Sequence[LoggedRow]) -> None:
-        batch_number, last_reason = next(self._batch_numbers), None
+    def _write_rejections(self) -> None:
+        counts, self._rejections = self._rejections, Counter()
+        try:
+            if counts:
+                self._write_until_committed(self.database.add_rejections, counts)
+        except Exception as error:
+            logger.error("Counts of rejected rows were dropped from the log", extra=describe_exception(error))
+
+    def _write_until_committed[Batch](self, write: Callable[[str, int, Batch], None], batch: Batch) -> None:
+        batch_number = next(self._batch_numbers)
         while True:
             try:
-                self.database.insert_predictions(self._writer_id, batch_number, rows)
+                write(self._writer_id, batch_number, batch)
                 break
             except RowsRejectedError:
                 raise
             except StorageError as error:
-                if str(error) != last_reason:
-                    logger.error("The prediction log cannot be written", extra={"reason": str(error)})
-                last_reason = str(error)
+                self._report_failure(error)
                 time.sleep(_WRITE_INTERVAL_SECONDS)
-        if last_reason:
+        if self._failure_reason:
             logger.info("The prediction log is writable again")
+        self._failure_reason = None
+
+    def _report_failure(self, error: StorageError) -> None:
+        if str(error) != self._failure_reason:
+            logger.error("The prediction log cannot be written", extra={"reason": str(error)})
+        self._failure_reason = str(error)
 
     def _drop_rows(self, row_count: int, error: Exception) -> None:
         self._finish_rows(row_count, self._dropped)
@@ -171,7 +226,7 @@ class PredictionLog:
             "Rows were dropped from the prediction log", extra={"rows": row_count, **describe_exception(error)}
         )
 
-    def _finish_rows(self, row_count: int, result: Counter) -> None:
+    def _finish_rows(self, row_count: int, result: prometheus_client.Counter) -> None:
         self._finished_rows += row_count
         self._backlog.dec(row_count)
         result.inc(row_count)
@@ -190,15 +245,12 @@ class PredictionLog:
 
 
 def prepare_database(location: str) -> Database:
-    """Create the tables, or raise if the log cannot work. A database that is only down does not stop the service."""
+    """Create or migrate the tables, or raise if the log cannot work. A database that is only down is no error."""
     database = Database(location, create=True)
     try:
-        with database.begin():
-            pass
+        database.check_writable()
     except DatabaseUnavailableError as error:
         logger.error("The prediction log cannot be written", extra={"reason": str(error)})
-    finally:
-        database.close()
     return database
 
 

@@ -18,9 +18,9 @@ from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.app.routes.layout import LayoutOptions
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.examples import complete_example
+from logitserve.monitoring.options import OutcomeOptions
 from logitserve.options import Options
 from logitserve.protocol import PARQUET, XLSX
-from logitserve.tables.options import ReadOptions
 
 JSON = "application/json"
 
@@ -171,14 +171,15 @@ def _build_infer(model: ModelArtifact) -> Schema:
 
 def _build_outcomes(model: ModelArtifact) -> Schema:
     example = {"id": "example", "outcome": model.classes[-1]}
-    outcome = make_object({"id": ROW_ID, "outcome": {"type": ["string", "boolean", "number"]}})
+    day = {"type": "string", "description": "The UTC day of the prediction, as YYYY-MM-DD, or `latest`."}
+    outcome = make_object({"id": ROW_ID, "outcome": {"type": ["string", "boolean", "number"]}}, {"predicted_on": day})
     content = {JSON: {"schema": make_array(outcome), "example": [example]}} | _build_file_content(example)
     return {
         "tags": ["monitoring"],
         "operationId": f"outcomes_{model.name}",
         "summary": f"Store the true classes of rows that {model.name} predicted",
-        "description": "Sending an id again replaces its outcome.",
-        "parameters": list_parameters(ReadOptions),
+        "description": "An outcome belongs to one day's prediction of its id, and replaces that day's earlier one.",
+        "parameters": list_parameters(OutcomeOptions),
         "requestBody": _build_body(content),
         "responses": _build_responses("The outcomes are committed.", "OutcomeReceipt") | build_error_responses(403),
     }

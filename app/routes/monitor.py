@@ -1,8 +1,8 @@
 """`POST /models/{name}/outcomes` and `GET /models/{name}/monitor`, which both need a prediction log."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from logitserve.app.codecs.json_text import parse_json
 from logitserve.app.codecs.media_types import choose_media_type, is_json
-from logitserve.app.codecs.query import parse_query
+from logitserve.app.codecs.query import choose_option_formatter, parse_query
 from logitserve.app.codecs.uploads import run_on_file
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.middleware.authentication import check_log_access
@@ -19,13 +19,13 @@ from logitserve.app.observability.logs import logger
 from logitserve.app.routes.monitor_process import MonitorJob, run_monitor_process
 from logitserve.app.routes.pages import REPORT_HEADERS
 from logitserve.app.service import get_service
-from logitserve.exceptions import NotFoundError, ServiceUnavailableError, StorageError
-from logitserve.monitoring.options import MonitorOptions, check_challenger
-from logitserve.monitoring.outcomes import OutcomeCollector
+from logitserve.exceptions import InputError, NotFoundError, ServiceUnavailableError, StorageError
+from logitserve.monitoring.errors import RowsRejectedError
+from logitserve.monitoring.options import MonitorOptions, OutcomeOptions, check_challenger
+from logitserve.monitoring.outcomes import Match, Outcome, OutcomeCollector
 from logitserve.monitoring.results import MonitorResult
 from logitserve.protocol import OutcomeReceipt
 from logitserve.tables.limits import Limits
-from logitserve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from logitserve.app.observability.prediction_log import PredictionLog
@@ -37,11 +37,13 @@ router = APIRouter(tags=["monitoring"])
 
 @router.post("/models/{name}/outcomes", summary="Store what really happened, by id")
 async def store_outcomes(request: Request, name: str) -> OutcomeReceipt:
-    """Sending an id again replaces its outcome. The response comes after the commit."""
+    """Another outcome for the same case replaces the first. The response comes after the commit."""
     _check_origin(request)
-    service, options = get_service(request), parse_query(request.scope["query_string"], ReadOptions)
+    service, options = get_service(request), parse_query(request.scope["query_string"], OutcomeOptions)
     log, loaded = _get_prediction_log(request), await service.find_model(request.scope, name, None)
-    collector = OutcomeCollector(loaded.model)
+    collector = OutcomeCollector(loaded.model, options.predicted_on)
+    with _convert_storage_errors():
+        await log.flush()  # An outcome must find the case that this worker has just predicted.
     # Parsed outcomes take many times the body's size, so a request waits for its turn before it parses.
     async with service.body_reader.read(request) as body, _acquire_lock(log.outcomes_lock):
         if is_json(request, body):
@@ -53,35 +55,55 @@ async def store_outcomes(request: Request, name: str) -> OutcomeReceipt:
             )
         else:
             await run_on_file(request, loaded, options, body, partial(collector.add_file, body))
-        # Not in the executor: a database that hangs must not hold the threads that predictions use.
-        try:
-            await asyncio.to_thread(log.database.upsert_outcomes, name, collector.outcomes)
-        except StorageError as error:
-            logger.error("Outcomes cannot be stored", extra={"reason": str(error)})
-            raise ServiceUnavailableError("The prediction log cannot be written. Send the outcomes again.") from None
-    return OutcomeReceipt(stored=collector.stored_count, failed=collector.failed_count, errors=collector.errors)
+        matches = await _commit_outcomes(log, name, collector.outcomes)
+    ambiguous_count = matches.count("ambiguous")
+    return OutcomeReceipt(
+        stored=len(matches) - ambiguous_count,
+        unmatched=matches.count("unmatched"),
+        failed=collector.failed_count + ambiguous_count,
+        errors=[error.render(choose_option_formatter(request)) for error in collector.list_errors(matches)],
+    )
 
 
 @router.get("/models/{name}/monitor", summary="Check a model on its logged predictions", response_model=MonitorResult)
 async def monitor_model(request: Request, name: str) -> Response:
     """Drift, and metrics with and without outcomes, in total and over time. No aggregate covers under 10 rows."""
     service, options = get_service(request), parse_query(request.scope["query_string"], MonitorOptions)
-    log, loaded = _get_prediction_log(request), await service.find_model(request.scope, name, None)
+    log, loaded = _get_prediction_log(request), await service.find_model(request.scope, name, options.version)
     if options.against is not None:
         check_challenger(loaded.model, (await service.find_model(request.scope, name, options.against)).model)
     media_type = choose_media_type(request.headers.get("accept", ""), ("application/json", "text/html"))
     job = MonitorJob(
         directories=service.registry.store.directories,
         name=name,
-        version=loaded.version,
         prediction_log=log.location,
-        options=options,
+        options=options.model_copy(update={"version": loaded.version}),
         is_html=media_type == "text/html",
     )
     async with _acquire_lock(log.monitor_lock):
         if await request.is_disconnected():
             raise ClientDisconnect
         return Response(await run_monitor_process(job), media_type=media_type, headers=REPORT_HEADERS)
+
+
+async def _commit_outcomes(log: PredictionLog, name: str, outcomes: list[Outcome]) -> list[Match]:
+    from logitserve.monitoring import outcome_storage  # It imports SQLAlchemy.
+
+    with _convert_storage_errors():
+        # Not in the executor: a database that hangs must not hold the threads that predictions use.
+        return await asyncio.to_thread(outcome_storage.store_outcomes, log.database, name, outcomes)
+
+
+@contextmanager
+def _convert_storage_errors() -> Iterator[None]:
+    """The reason names the database, so only the process log gets it."""
+    try:
+        yield
+    except StorageError as error:
+        logger.error("Outcomes cannot be stored", extra={"reason": str(error)})
+        if isinstance(error, RowsRejectedError):
+            raise InputError("A constraint or trigger of the database rejects an outcome, so none is stored.") from None
+        raise ServiceUnavailableError("The prediction log cannot be written. Send the outcomes again.") from None
 
 
 def _get_prediction_log(request: Request) -> PredictionLog:

@@ -19,7 +19,6 @@ class MonitorJob(FrozenModel):
 
     directories: tuple[Path, ...]
     name: str
-    version: str
     prediction_log: str
     options: MonitorOptions
     is_html: bool
@@ -43,7 +42,7 @@ def _compute_result(job_json: bytes) -> str:
     from logitserve.monitoring.monitor_summary import render_monitoring_report
 
     job = MonitorJob.model_validate_json(job_json)
-    result = monitor_model(Store(job.directories), job.name, job.prediction_log, job.options, job.version)
+    result = monitor_model(Store(job.directories), job.name, job.prediction_log, job.options)
     if job.is_html:
         return render_monitoring_report(result, format_query)
     return result.model_dump_json(context={"format_options": format_query})

@@ -69,7 +69,7 @@ def _run_several_workers(settings: Settings, listener: socket.socket) -> None:
         if settings.prediction_log:
             from logitserve.app.observability.prediction_log import prepare_database
 
-            prepare_database(settings.prediction_log.get_secret_value())
+            prepare_database(settings.prediction_log.get_secret_value()).close()
         _log_address(listener)
         supervisor = _Supervisor(config, [listener])
         supervisor.run()

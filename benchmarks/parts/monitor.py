@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ from benchmarks.workloads import make_row_workload, make_tumor_records
 from benchmarks.workspace import FIELDS, LOGITSERVE, PEERS, Table, get_work_path, install_peer, make_tumor_rows
 from logitserve.model.predictor import Predictor
 from logitserve.monitoring.database import Database
+from logitserve.monitoring.outcome_storage import store_outcomes
+from logitserve.monitoring.outcomes import Outcome
 from logitserve.monitoring.row_encoder import RowEncoder
 from logitserve.store.versions import Store, get_bundled_directory
 
@@ -109,7 +112,8 @@ def _measure_monitor(directory: Path) -> Table:
     runs = {"logitserve, 100,000 rows": _run_process([*monitor, small])}
     runs["logitserve, 1 million rows"] = own = _run_process([*monitor, large])
     with closing(Database(str(large))) as database:
-        database.upsert_outcomes("tumor", outcomes)
+        for batch in batched(outcomes.items(), _ROW_COUNT // 10, strict=False):
+            store_outcomes(database, "tumor", [Outcome(id_, label, None) for id_, label in batch])
     runs["logitserve, 1 million rows with outcomes"] = labelled = _run_process([*monitor, large])
     assert (own.output["rows"], own.output["labelled"], labelled.output["labelled"]) == (_ROW_COUNT, 0, _ROW_COUNT)
     assert labelled.output["calibration"]["verdict"] == "calibrated"

@@ -16,6 +16,7 @@ def add_commands(commands: Commands) -> None:
     default_log = os.environ.get("LOGITSERVE_PREDICTION_LOG")
     add("--prediction-log", metavar="PATH_OR_URL", default=default_log, help="default: LOGITSERVE_PREDICTION_LOG")
     add("--json", action="store_true", help="print JSON")
+    add("--check", action="store_true", help="exit with status 1 unless the verdict is stable")
     add("--report", metavar="FILE", help="write an HTML page with plots")
     add("--forget", metavar="ID", action="append", help="instead, delete this id's rows from the log; repeatable")
 
@@ -25,22 +26,25 @@ def run_monitor(
     models: str | None,
     prediction_log: str | None,
     json: bool,
+    check: bool,
     report: str | None,
     forget: list[str] | None,
     **options: Any,
-) -> None:
+) -> int:
     from logitserve.monitoring.deletion import forget_ids
     from logitserve.monitoring.monitor import monitor_model
     from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
     from logitserve.store.versions import Store
     from logitserve.tables.output import open_output
 
+    store = Store.from_directory(models)
     if forget:
-        deleted = forget_ids(prediction_log, name, forget)
+        deleted = forget_ids(prediction_log, name, forget, store.list_names())
         print(f"Deleted from {name}. Predictions: {deleted.predictions:,}. Outcomes: {deleted.outcomes:,}.")
-        return
-    result = monitor_model(Store.from_directory(models), name, prediction_log, *parse_options(options, MonitorOptions))
+        return 0
+    result = monitor_model(store, name, prediction_log, *parse_options(options, MonitorOptions))
     if report:
         with open_output(report, prediction_log) as file:
             file.write(render_monitoring_report(result, format_flags).encode())
     print_output(format_json(result) if json else describe_monitoring(result))
+    return 1 if check and result.verdict != "stable" else 0

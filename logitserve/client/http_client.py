@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from itertools import count
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 from urllib.parse import quote
@@ -139,18 +140,25 @@ class Client:
         return predict_remotely(table, model, read_options, notify, score_rows)
 
     @document_options(ReadOptions)
-    def send_outcomes(self, name: str, table: TableSource, **options: Unpack[ReadKeywords]) -> OutcomeReceipt:
-        """Store the outcomes in `table`, whose columns are `id` and `outcome`, or are named as in training."""
+    def send_outcomes(
+        self, name: str, table: TableSource, *, predicted_on: date | str | None = None, **options: Unpack[ReadKeywords]
+    ) -> OutcomeReceipt:
+        """Store the outcomes in `table`, whose columns are `id` and `outcome`, or are named as in training.
+
+        `predicted_on` is the UTC day of the predictions, or "latest". A column of that name overrides it.
+        """
         from logitserve.client.tables import read_outcomes
 
         [read_options] = parse_options(options, ReadOptions)
+        path, query = f"/models/{quote(name, '')}/outcomes", {"predicted_on": predicted_on}
         receipts = [
             OutcomeReceipt.model_validate_json(response.content)
             for rows in read_outcomes(table, self.describe_model(name), read_options)
-            for response in self._send_rows(f"/models/{quote(name, '')}/outcomes", {}, rows, "application/json")
+            for response in self._send_rows(path, query, rows, "application/json")
         ]
         return OutcomeReceipt(
             stored=sum(receipt.stored for receipt in receipts),
+            unmatched=sum(receipt.unmatched for receipt in receipts),
             failed=sum(receipt.failed for receipt in receipts),
             errors=[error for receipt in receipts for error in receipt.errors][:10],
         )

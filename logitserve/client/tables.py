@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from logitserve.messages import Notifier
-from logitserve.monitoring.outcomes import find_outcome_columns
+from logitserve.monitoring.outcomes import OutcomeColumns, find_outcome_columns
 from logitserve.protocol import ModelDetails
 from logitserve.scoring.layout import Layout, list_expected_names, match_columns
 from logitserve.scoring.scorer import insert_null_rows
@@ -54,9 +54,12 @@ def _score_batch(batch: RecordBatch, layout: Layout, id_index: int | None, score
 
 
 def read_outcomes(source: Any, model: ModelDetails, options: ReadOptions) -> Iterator[pl.DataFrame]:
-    with open_table(source, options, ["id", "outcome", model.target, *model.id_columns]) as table:
-        id_index, outcome_index = find_outcome_columns(table, model.target, model.id_columns)
+    with open_table(source, options, [*OutcomeColumns._fields, model.target, *model.id_columns]) as table:
+        id_index, outcome_index, day_index = find_outcome_columns(table, model.target, model.id_columns)
         for batch in table.batches:
             ids, outcomes = read_ids(batch.get_column(id_index)), format_text(batch.get_column(outcome_index))
             # A row that did not parse is sent without its id, so that the service counts it as failed.
-            yield pl.DataFrame({"id": ids.set(batch.errors.is_not_null(), None), "outcome": outcomes})
+            rows = pl.DataFrame({"id": ids.set(batch.errors.is_not_null(), None), "outcome": outcomes})
+            yield (
+                rows if day_index is None else rows.with_columns(predicted_on=format_text(batch.get_column(day_index)))
+            )

@@ -17,7 +17,7 @@ from logitserve.optimization.newton import fit_logistic
 _SIGNIFICANCE_LEVEL = 0.01
 _MIN_EVENTS = 10
 # A smaller error is not reported, however many rows make it significant: odds or slope off by a factor of 1.25.
-_TOLERANCE = math.log(1.25)
+TOLERANCE = math.log(1.25)
 # "calibrated" needs intervals within these ranges, and nearly every row scored: the rejected ones are not random.
 _INTERCEPT_RANGE, _SLOPE_RANGE = (-math.log(2), math.log(2)), (1 / 1.5, 1.5)
 _MAX_FAILED_SHARE = 0.05
@@ -90,11 +90,11 @@ def _assess_class(table: ScoreTable, name: str, critical_z: float, *, is_cluster
         compute_variance(table, residual.influences, is_clustered=is_clustered),
         table.variance_weights @ (probabilities * (1 - probabilities)) / table.weights.sum() ** 2,
     )
-    is_shifted = residual.value**2 > critical_z**2 * variance and (intercept is None or abs(intercept[0]) > _TOLERANCE)
+    is_shifted = residual.value**2 > critical_z**2 * variance and (intercept is None or abs(intercept[0]) > TOLERANCE)
     is_scaled = (
         slope is not None
         and (slope[0] - 1) ** 2 > critical_z**2 * slope[1]
-        and not math.exp(-_TOLERANCE) <= slope[0] <= math.exp(_TOLERANCE)
+        and not math.exp(-TOLERANCE) <= slope[0] <= math.exp(TOLERANCE)
     )
     event_count = table.counts.sum() * max(min(observed, 1 - observed), min(expected, 1 - expected))
     is_miscalibrated = (is_shifted or is_scaled) and event_count >= _MIN_EVENTS
@@ -107,7 +107,7 @@ def _assess_class(table: ScoreTable, name: str, critical_z: float, *, is_cluster
     )
     summary = f'The probabilities of "{name}" match the labels.'
     if faults or not is_precise:
-        summary = _describe_faults(name, faults, observed, expected, slope[0] if slope else 1.0)
+        summary = describe_faults(name, faults, observed, expected, slope[0] if slope else 1.0)
     return Calibration(
         class_=name,
         observed=observed,
@@ -126,7 +126,7 @@ def _is_within(interval: tuple[float, float] | None, bounds: tuple[float, float]
     return interval is not None and bounds[0] < interval[0] and interval[1] < bounds[1]
 
 
-def _describe_faults(name: str, faults: Sequence[Fault], observed: float, expected: float, slope: float) -> str:
+def describe_faults(name: str, faults: Sequence[Fault], observed: float, expected: float, slope: float) -> str:
     descriptions = {
         "intercept": f"too {'high' if expected > observed else 'low'} "
         f"({100 * expected:.3g}% expected, {100 * observed:.3g}% observed)",

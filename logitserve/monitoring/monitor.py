@@ -1,159 +1,158 @@
-"""The monitor: one pass over a model's logged rows, through the same sketches as `evaluate`."""
+"""The monitor: the figures of each window and of the whole period, and the verdict on the latest rows."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date
-from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
-import numpy as np
-
-from logitserve.evaluation.results import EvaluationSketch, build_evaluation, summarize_batch
 from logitserve.messages import MessageLike, Option
-from logitserve.model.artifact import ModelArtifact
 from logitserve.model.names import format_row_count
-from logitserve.model.predictor import Predictor
-from logitserve.monitoring.database import open_database
-from logitserve.monitoring.decoding import OutcomeMatcher, decode_output, decode_values, replay_rows
+from logitserve.monitoring import verdict
+from logitserve.monitoring.database import Database, get_utc_time, open_database
+from logitserve.monitoring.days import DaySummarizer
 from logitserve.monitoring.options import MonitorOptions, check_challenger
+from logitserve.monitoring.outcome_reading import OutcomeReader
 from logitserve.monitoring.periods import MIN_ROW_COUNT, Period, group_windows, pool_days
-from logitserve.monitoring.reading import LoggedBatch, count_days, read_batches, read_outcomes, split_lines
+from logitserve.monitoring.reading import count_days, count_rejections, read_batches
+from logitserve.monitoring.recent import RECENT_ROW_COUNT, RecentPeriods
 from logitserve.monitoring.results import MonitorResult, Window
-from logitserve.monitoring.verdict import RecentRows
+from logitserve.monitoring.weekly_cycle import DailyCounts, mask_cyclic_fields
+from logitserve.monitoring.windows import build_window
 from logitserve.store.compatibility import find_breaking_changes
 from logitserve.store.versions import Store, StoredModel
 
 _CELLS_PER_BATCH = 300_000
 
 
-def monitor_model(
-    store: Store, name: str, prediction_log: str | None, options: MonitorOptions, version: str | None = None
-) -> MonitorResult:
-    """`version` is the served one, by default as the store has it."""
-    served = store.load(name, version)
-    challenger = None if options.against is None else store.load(name, options.against).model
+def monitor_model(store: Store, name: str, prediction_log: str | None, options: MonitorOptions) -> MonitorResult:
+    stored = store.load(name, options.version)
+    challenger = None if options.against is None else store.load(name, options.against)
     if challenger:
-        check_challenger(served.model, challenger)
-    batch_size = max(1, _CELLS_PER_BATCH // (len(served.model.features) + len(served.model.classes)))
+        check_challenger(stored.model, challenger.model)
     with open_database(prediction_log) as database:
-        matcher = OutcomeMatcher(read_outcomes(database, name), served.model.classes)
-        monitor = _Monitor(served, challenger, matcher, options)
-        day_count = count_days(database, name, options.since, options.until)
-        return monitor.build_result(read_batches(database, name, options.since, batch_size), day_count)
+        return _Monitor(database, name, stored, challenger, options).build_result()
 
 
 class _Monitor:
     def __init__(
-        self, served: StoredModel, challenger: ModelArtifact | None, matcher: OutcomeMatcher, options: MonitorOptions
+        self,
+        database: Database,
+        name: str,
+        stored: StoredModel,
+        challenger: StoredModel | None,
+        options: MonitorOptions,
     ) -> None:
-        self._model, self._version = served.model, served.version
-        self._challenger = Predictor(challenger) if challenger else None
-        self._against, self._until = options.against, options.until or date.max
-        self._matcher = matcher
-        self._is_whole_log = options.since is None and options.until is None
-        no_values, no_probabilities = np.empty((0, len(self._model.features))), np.empty((0, len(self._model.classes)))
-        self._empty = summarize_batch(self._model, no_values, no_probabilities, np.empty(0, dtype=np.intp))
-        self._recent = RecentRows(self._empty)
+        self._database, self._name, self._stored, self._options = database, name, stored, options
+        self._challenger, self._against = challenger, challenger.version if challenger else None
+        self._since, self._until = options.since or date.min, options.until or date.max
+        self._outcomes = OutcomeReader(database, name)
+        self._summarizer = DaySummarizer(stored, challenger.model if challenger else None, self._outcomes)
+        self._recent, self._daily_counts = RecentPeriods(), DailyCounts(stored, self._summarizer.empty)
+        self._case_counts: dict[date, int] = {}
+        self._predicted_counts: dict[date, int] = {}
+        self._outcome_count = 0
 
-    def build_result(self, batches: Iterable[LoggedBatch], day_count: int) -> MonitorResult:
-        # Later days are read too: they decide which prediction of an id is the latest, and how days are pooled.
-        pools = (pool for pool in pool_days(self._summarize_days(batches), self._empty) if pool.since <= self._until)
+    def build_result(self) -> MonitorResult:
         total, windows = None, []
-        for period in group_windows(pools, day_count):
-            windows.append(Window(**self._evaluate_sketch(period.sketch), since=period.since, until=period.until))
+        day_count = count_days(self._database, self._name, self._since, self._until)
+        for period in group_windows(self._read_pools(), day_count):
+            if period.row_count or period.sketch.paired:
+                windows.append(build_window(self._stored, period, self._against))
             total = period if total is None else total + period
-        finding, drifted_fields = self._recent.assess_model(self._model, self._version)
-        notes = self._list_notes(total) if total else [f"The period has fewer than {MIN_ROW_COUNT} logged rows."]
+        empty = self._summarizer.empty
+        whole = total or Period(self._since, self._since, Counter(), empty, empty.expected)
+        overall = build_window(self._stored, whole, self._against, list(self._list_notes(whole)))
+        inputs = build_window(self._stored, self._recent.inputs) if self._recent.inputs else None
+        cyclic_names = self._daily_counts.find_cyclic_fields(inputs) if inputs else set()
         return MonitorResult(
-            **self._evaluate_sketch(total.sketch if total else self._empty, notes),
-            verdict=finding.verdict,
-            summary=finding.summary,
-            drifted_fields=drifted_fields,
-            since=total and total.since,
-            until=total and total.until,
-            versions=total.version_counts if total else {},
-            windows=windows[::-1],
+            **dict(mask_cyclic_fields(overall, cyclic_names)) | ({} if total else {"since": None, "until": None}),
+            **self._assess_recent_rows(inputs and mask_cyclic_fields(inputs, cyclic_names), cyclic_names),
+            versions=whole.version_counts,
+            rejected=self._count_rejections(self._since),
+            unmatched=self._outcomes.count_unmatched(self._since, self._until),
+            windows=[mask_cyclic_fields(window, cyclic_names) for window in reversed(windows)],
         )
 
-    def _summarize_days(self, batches: Iterable[LoggedBatch]) -> Iterator[Period]:
-        for day, day_batches in groupby(batches, attrgetter("day")):
-            version_counts: Counter[str] = Counter()
-            served_rows = other_rows = self._empty
-            for batch in day_batches:
-                for version, row_count, sketch in self._summarize_versions(batch):
-                    version_counts[version] += row_count
-                    if version == self._version:
-                        served_rows += sketch
-                    else:
-                        other_rows += sketch
-            if day <= self._until:
-                self._recent.add_day(served_rows)
-            yield Period(day, day, version_counts, served_rows + other_rows)
+    def _read_pools(self) -> Iterator[Period]:
+        """Days after `until` are read too, as they decide how days are pooled."""
+        for pool in pool_days(self._read_days(), self._summarizer.empty):
+            if pool.since <= self._until:
+                self._recent.add_pool(pool)
+                yield pool
 
-    def _summarize_versions(self, batch: LoggedBatch) -> Iterator[tuple[str, int, EvaluationSketch]]:
-        model, versions = self._model, split_lines(batch.versions)
-        values, labels = decode_values(batch, model.features), self._matcher.match_labels(batch)
-        probabilities, predicted = decode_output(batch, model.classes)
-        replayed = replay_rows(batch, self._challenger, model.classes) if self._challenger else None
-        for version, row_count in versions.value_counts().iter_rows():
-            rows = slice(None) if row_count == len(versions) else (versions == version).to_numpy()
-            other = (replayed[0][rows], replayed[1][rows]) if replayed else None
-            sketch = summarize_batch(
-                model, values[rows], probabilities[rows], predicted[rows], labels[rows], other=other
-            )
-            yield version, row_count, sketch
+    def _read_days(self) -> Iterable[Period]:
+        model = self._stored.model
+        batch_size = max(1, _CELLS_PER_BATCH // (len(model.features) + len(model.classes)))
+        batches = read_batches(self._database, self._name, self._since, batch_size)
+        for day, predicted_count in self._summarizer.summarize_days(batches):
+            if day.row_count and day.since <= self._until:
+                self._case_counts[day.since], self._predicted_counts[day.since] = day.row_count, predicted_count
+                self._outcome_count += day.outcome_count
+                self._daily_counts.add_day(day)
+            yield day
 
-    def _evaluate_sketch(self, sketch: EvaluationSketch, notes: Iterable[MessageLike] = ()) -> dict[str, Any]:
-        """The fields of an `Evaluation`, without any aggregate of under `MIN_ROW_COUNT` rows."""
-        if sketch.expected.input_row_count < MIN_ROW_COUNT:
-            sketch = self._empty
-        evaluation = build_evaluation(self._model, self._version, sketch, self._against, list(notes))
-        fields = dict(evaluation)
-        if not evaluation.rows:
-            fields |= {"drift": {}, "probability_drift": None}
-        if evaluation.curves:  # Two neighbouring points of the decision curve may differ by one row.
-            fields["curves"] = evaluation.curves.model_copy(update={"decision": []})
-        if evaluation.metrics:
-            fields["metrics"] = _withhold_metrics(evaluation.metrics, sketch.observed.class_counts)
-        if (comparison := evaluation.comparison) and sketch.paired:
-            counts = sketch.paired.first.class_counts
-            update = {name: _withhold_metrics(getattr(comparison, name), counts) for name in ("metrics", "differences")}
-            fields["comparison"] = comparison.model_copy(update=update)
-        return fields
+    def _assess_recent_rows(self, inputs: Window | None, cyclic_names: set[str]) -> dict[str, Any]:
+        """Return the fields of `MonitorResult` that hold the verdict and its evidence."""
+        model, since = self._stored.model, inputs.since if inputs else self._since
+        outcomes, outcome_finding = self._assess_outcomes()
+        rejected_counts = self._count_rejections(since)
+        predicted_count = sum(count for day, count in self._predicted_counts.items() if day >= since)
+        finding = verdict.combine_findings(
+            verdict.assess_rejections(rejected_counts, predicted_count, model),
+            verdict.assess_inputs(inputs, model, cyclic_names),
+            outcome_finding if inputs else None,
+            verdict.assess_matching(self._outcomes.count_latest(RECENT_ROW_COUNT, self._until)),
+            verdict.assess_age(inputs, self._case_counts, min(self._until, get_utc_time().date())),
+        )
+        return {
+            "verdict": finding.verdict,
+            "summary": finding.summary,
+            "drifted_fields": [name for name, drift in inputs.drift.items() if drift.is_significant] if inputs else [],
+            "recent_inputs": inputs,
+            "recent_outcomes": outcomes and mask_cyclic_fields(outcomes, cyclic_names),
+            "recent_rejected": rejected_counts,
+        }
+
+    def _assess_outcomes(self) -> tuple[Window | None, verdict.Finding]:
+        results = []
+        for period in self._recent.list_outcome_periods():
+            window = build_window(self._stored, period)
+            results.append((window, verdict.assess_outcomes(window, period.due.input_row_count)))
+        return min(results, key=lambda result: result[1].priority, default=(None, verdict.assess_outcomes(None, 0)))
+
+    def _count_rejections(self, since: date) -> Counter[str]:
+        return count_rejections(self._database, self._name, self._stored.version, since, self._until)
 
     def _list_notes(self, total: Period) -> Iterator[MessageLike]:
-        labelled_count = total.sketch.observed.input_row_count
-        if other_count := total.row_count - total.version_counts[self._version]:
+        version = self._stored.version
+        if not total.row_count:
+            yield f"The period has fewer than {MIN_ROW_COUNT} logged rows of {version}."
+        if other_counts := total.version_counts - Counter({version: total.version_counts[version]}):
             yield (
-                f"{format_row_count(other_count)} came from other versions. The metrics cover what each version "
-                f"responded, and drift refers to the training data of {self._version}."
+                t"The figures omit the {format_row_count(other_counts.total())} that other versions predicted. "
+                t"To see those of one, pass {Option('version', other_counts.most_common(1)[0][0])}."
             )
-        outcome_count, unmatched_count = self._matcher.outcome_count, self._matcher.unmatched_count
-        if self._is_whole_log and unmatched_count:
-            yield f"The ids of {unmatched_count:,} of {outcome_count:,} outcomes match no logged prediction."
-        if self._is_whole_log and (omitted_count := outcome_count - unmatched_count - labelled_count):
+        if unmatched_count := self._outcomes.count_unmatched(self._since, self._until):
+            yield f"No logged prediction matches the id and the day of {unmatched_count:,} of the outcomes."
+        if (omitted_count := self._outcome_count - total.outcome_count) > 0:
             yield f"The metrics omit {omitted_count:,} of the outcomes, since an aggregate needs {MIN_ROW_COUNT} rows."
         if self._challenger:
-            yield from self._list_comparison_notes(total, self._challenger)
-
-    def _list_comparison_notes(self, total: Period, challenger: Predictor) -> Iterator[MessageLike]:
-        sketch, trained_day = total.sketch, challenger.model.trained_at.date()
-        if (paired_count := sketch.paired.first.input_row_count if sketch.paired else 0) < MIN_ROW_COUNT:
-            yield f"The comparison needs {MIN_ROW_COUNT} rows that have an outcome and that {self._against} accepts."
-        elif rejected_count := sketch.observed.input_row_count - paired_count:
-            yield f"The comparison omits {format_row_count(rejected_count)} that {self._against} rejects."
-        if paired_count >= MIN_ROW_COUNT and trained_day >= total.since:
-            yield (
-                t"{self._against} was trained on {trained_day}. If its training data held these rows, the comparison "
-                t"favours it: choose later rows with {Option('since')}."
-            )
-        for change in find_breaking_changes(self._model, challenger.model):
-            yield t"{self._against} cannot simply replace the served version: {change}."
+            yield from _list_comparison_notes(total, self._stored, self._challenger, self._outcome_count)
 
 
-def _withhold_metrics[T](metrics: dict[str, T], class_counts: Iterable[float]) -> dict[str, T]:
-    """Some metrics are averages over the rows of one class."""
-    if all(count == 0 or count >= MIN_ROW_COUNT for count in class_counts):
-        return metrics
-    return {name: value for name, value in metrics.items() if name not in ("sensitivity", "specificity", "auc")}
+def _list_comparison_notes(
+    total: Period, stored: StoredModel, challenger: StoredModel, outcome_count: int
+) -> Iterator[MessageLike]:
+    paired_count = total.sketch.paired.first.input_row_count if total.sketch.paired else 0
+    if not paired_count:
+        yield f"The comparison needs {MIN_ROW_COUNT} rows that have an outcome and that both versions accept."
+    elif outcome_count > paired_count:
+        yield f"The comparison omits {format_row_count(outcome_count - paired_count)} that a version rejects."
+    newer = max(stored, challenger, key=lambda each: each.model.trained_at)
+    if paired_count and (trained_day := newer.model.trained_at.date()) >= total.since:
+        yield (
+            t"{newer.version} was trained on {trained_day}. If its training data held these rows, the comparison "
+            t"favours it: choose later rows with {Option('since')}."
+        )
+    for change in find_breaking_changes(stored.model, challenger.model):
+        yield t"{challenger.version} cannot simply replace {stored.version}: {change}."

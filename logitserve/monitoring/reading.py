@@ -3,6 +3,7 @@
 The database joins each column of a batch into one text, which polars parses. No Python object is made for a row.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,13 +13,12 @@ import polars as pl
 import sqlalchemy as sa
 
 from logitserve.monitoring.database import Database
-from logitserve.monitoring.schema import outcomes_table, predictions_table
+from logitserve.monitoring.schema import predictions_table, rejections_table
 
 type _Position = tuple[datetime, int]  # the time and key of a row
 
-_predictions, _outcomes = predictions_table.c, outcomes_table.c
+_predictions = predictions_table.c
 _position = sa.tuple_(_predictions.time, _predictions.key)
-_OUTCOMES_PER_BATCH = 50_000
 _NEWEST_FIRST = _predictions.time.desc(), _predictions.key.desc()
 
 
@@ -34,11 +34,11 @@ class LoggedBatch:
     ids: str  # an empty line for a row without one
 
 
-def read_batches(database: Database, name: str, since: date | None, batch_size: int) -> Iterator[LoggedBatch]:
+def read_batches(database: Database, name: str, since: date, batch_size: int) -> Iterator[LoggedBatch]:
     return _prefetch_items(_query_batches(database, name, since, batch_size))
 
 
-def count_days(database: Database, name: str, since: date | None, until: date | None) -> int:
+def count_days(database: Database, name: str, since: date, until: date) -> int:
     """The number of days from the model's first row to its last, within `since` and `until`."""
     with database.begin() as connection:
         first, last = (
@@ -47,13 +47,21 @@ def count_days(database: Database, name: str, since: date | None, until: date | 
         )
     if first is None or last is None:
         return 0
-    return int((min(last.date(), until or date.max) - max(first.date(), since or date.min)).days) + 1
+    return int((min(last.date(), until) - max(first.date(), since)).days) + 1
 
 
-def read_outcomes(database: Database, name: str) -> Iterator[tuple[pl.Series, pl.Series]]:
-    """The ids and classes of the model's outcomes, in batches."""
-    for ids, outcomes in _prefetch_items(_query_outcomes(database, name)):
-        yield split_lines(ids), split_lines(outcomes)
+def count_rejections(database: Database, name: str, version: str, since: date, until: date) -> Counter[str]:
+    """Return the number of rejected rows for each field."""
+    rejections = rejections_table.c
+    query = sa.select(rejections.field, sa.func.sum(rejections.row_count)).group_by(rejections.field)
+    query = query.where(rejections.model == name, rejections.version == version, rejections.day.between(since, until))
+    with database.begin() as connection:
+        return Counter({field: int(row_count) for field, row_count in connection.execute(query)})
+
+
+def join_lines(column: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
+    """`normalize_text` keeps line ends out of every column."""
+    return sa.func.aggregate_strings(column, "\n")
 
 
 def split_lines(text: str) -> pl.Series:
@@ -69,21 +77,9 @@ def _prefetch_items[Item](items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
-def _query_outcomes(database: Database, name: str) -> Iterator[list[str]]:
-    last_id: str | None = ""
-    while True:
-        query = sa.select(_outcomes.id, _outcomes.outcome).where(_outcomes.model == name, _outcomes.id > last_id)
-        rows = query.order_by(_outcomes.id).limit(_OUTCOMES_PER_BATCH).subquery()
-        with database.begin() as connection:
-            last_id, *texts = connection.execute(sa.select(sa.func.max(rows.c.id), *_join_lines(rows))).one()
-        if last_id is None:
-            return
-        yield texts
-
-
-def _query_batches(database: Database, name: str, since: date | None, batch_size: int) -> Iterator[LoggedBatch]:
+def _query_batches(database: Database, name: str, since: date, batch_size: int) -> Iterator[LoggedBatch]:
     """Each query is a transaction of its own, so that no reader holds back the database's cleanup for long."""
-    first, end = (datetime.combine(since or date.min, time()), 0), (datetime.max - timedelta(1), 0)
+    first, end = (datetime.combine(since, time()), 0), (datetime.max - timedelta(1), 0)
     while newest := _find_position(database, name, first, end, offset=0):
         day = newest[0].date()
         midnight = (datetime.combine(day, time()), 0)
@@ -119,9 +115,4 @@ def _build_batch_query(name: str, start: _Position, end: _Position) -> sa.Execut
         .order_by(*_NEWEST_FIRST)
         .subquery()
     )
-    return sa.select(*_join_lines(rows))
-
-
-def _join_lines(rows: sa.Subquery) -> list[sa.ColumnElement[str]]:
-    """`normalize_text` keeps line ends out of every column."""
-    return [sa.func.aggregate_strings(column, "\n") for column in rows.c]
+    return sa.select(*map(join_lines, rows.c))

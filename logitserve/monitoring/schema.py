@@ -3,20 +3,28 @@
 Times are UTC. They have no time zone, so that no setting of a database session changes them.
 """
 
+from datetime import date
+
 import sqlalchemy as sa
 
 from logitserve.exceptions import StorageError
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+NO_DAY = date.min  # the `predicted_on` of an outcome that named no day and had no case; a key cannot be null
 
-_metadata = sa.MetaData()
+metadata = sa.MetaData()
 _Key = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # SQLite generates keys only for this type.
 
-schema_table = sa.Table("logitserve_schema", _metadata, sa.Column("version", sa.Integer, nullable=False))
+
+def _make_partial_index(name: str, condition: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
+
+schema_table = sa.Table("logitserve_schema", metadata, sa.Column("version", sa.Integer, nullable=False))
 
 predictions_table = sa.Table(
     "predictions",
-    _metadata,
+    metadata,
     sa.Column("key", _Key, primary_key=True),
     sa.Column("time", sa.DateTime, nullable=False),
     sa.Column("model", sa.Text, nullable=False),
@@ -27,48 +35,58 @@ predictions_table = sa.Table(
     sa.Column("prediction", sa.Text, nullable=False),
     sa.Column("threshold", sa.Double),
     sa.Column("monitored", sa.Boolean, nullable=False, server_default=sa.true()),
-    # `id` has no index: random ids would make each commit rewrite one index page a row.
     sa.Index("predictions_by_time", "model", "time", "key"),
+    _make_partial_index("predictions_by_id", "id IS NOT NULL", "model", "id", "time"),
 )
 
 outcomes_table = sa.Table(
     "outcomes",
-    _metadata,
+    metadata,
     sa.Column("time", sa.DateTime, nullable=False),
-    sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("id", sa.Text, nullable=False),
     sa.Column("outcome", sa.Text, nullable=False),
+    sa.Column("predicted_on", sa.Date, nullable=False),
+    sa.Column("matched", sa.Boolean, nullable=False),  # whether its case existed when it was stored
+    sa.PrimaryKeyConstraint("model", "predicted_on", "id"),
     sa.Index("outcomes_by_time", "model", "time"),
+    _make_partial_index("outcomes_unmatched", "NOT matched", "model"),
     sqlite_with_rowid=False,
+)
+
+# A rejected row counts under its first invalid field, or else under "".
+rejections_table = sa.Table(
+    "logitserve_rejections",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("day", sa.Date, primary_key=True),
+    sa.Column("version", sa.Text, primary_key=True),
+    sa.Column("field", sa.Text, primary_key=True),
+    sa.Column("row_count", sa.BigInteger, nullable=False),
 )
 
 # The number of the last batch that each writer committed, which makes a retry idempotent.
 writers_table = sa.Table(
     "logitserve_writers",
-    _metadata,
+    metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("batch_number", sa.BigInteger, nullable=False),
 )
 
 
-def check_schema(connection: sa.Connection, location: str) -> bool:
-    """Whether the tables exist. It raises if they belong to another program, or to a newer release."""
+def read_schema_version(connection: sa.Connection, location: str) -> int | None:
+    """Return None if the tables do not exist. Raise if they belong to another program, or to a newer release."""
     table_names = set(sa.inspect(connection).get_table_names())
     if schema_table.name not in table_names:
-        if conflicts := sorted(table_names & _metadata.tables.keys()):
+        if conflicts := sorted(table_names & metadata.tables.keys()):
             raise StorageError(
                 f"{location} has a table {conflicts[0]} that is not part of a prediction log. Use another database."
             )
-        return False
-    version = connection.execute(sa.select(schema_table.c.version)).scalar_one()
+        return None
+    version: int = connection.execute(sa.select(schema_table.c.version)).scalar_one()
     if version > SCHEMA_VERSION:
         raise StorageError(
             f"The prediction log {location} has schema version {version}, which is newer than this logitserve "
             f"reads ({SCHEMA_VERSION}). Upgrade logitserve."
         )
-    return True
-
-
-def create_schema(connection: sa.Connection) -> None:
-    _metadata.create_all(connection)
-    connection.execute(schema_table.insert().values(version=SCHEMA_VERSION))
+    return version

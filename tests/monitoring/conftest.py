@@ -1,11 +1,12 @@
 import shutil
+from datetime import timedelta
 
 import psycopg
 import pytest
 
 import logitserve
 from logitserve.store.versions import Store
-from tests.monitoring.simulation import simulate_applicants
+from tests.monitoring.simulation import FIRST_DAY, simulate_applicants
 from tests.support.postgres import run_postgres
 
 
@@ -30,6 +31,12 @@ def loans_store(trained_directory, tmp_path):
 def postgres():
     with run_postgres() as server:
         yield server
+
+
+@pytest.fixture
+def simulated_clock(monkeypatch):
+    """In this process, the monitor runs ten days after the first day of a simulated log."""
+    monkeypatch.setattr("logitserve.monitoring.monitor.get_utc_time", lambda: FIRST_DAY + timedelta(10))
 
 
 @pytest.fixture

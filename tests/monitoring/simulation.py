@@ -10,7 +10,12 @@ import sqlalchemy as sa
 
 from logitserve.model.predictor import Predictor
 from logitserve.monitoring.database import Database, open_database
+from logitserve.monitoring.monitor import monitor_model
+from logitserve.monitoring.options import MonitorOptions
+from logitserve.monitoring.outcome_storage import store_outcomes
+from logitserve.monitoring.outcomes import Outcome
 from logitserve.monitoring.row_encoder import RowEncoder
+from logitserve.options import parse_options
 from logitserve.store.publishing import publish_version
 
 FIELDS = ["age", "income", "region", "owner"]
@@ -56,9 +61,20 @@ def log_predictions(location, stored, table, day=0, is_monitored=True):
     return predictions.probabilities[:, 1]
 
 
-def log_outcomes(location, table):
+def log_outcomes(location, table, day=None, name="loans"):
+    """`day` is that of `log_predictions`."""
+    predicted_on = None if day is None else get_date(day)
+    outcomes = [Outcome(*row, predicted_on) for row in table.select("id", "result").iter_rows()]
     with closing(Database(location, create=True)) as database:
-        database.upsert_outcomes("loans", dict(table.select("id", "result").iter_rows()))
+        return store_outcomes(database, name, outcomes)
+
+
+def get_date(day):
+    return FIRST_DAY.date() + timedelta(day)
+
+
+def run_monitor(store, location, **options):
+    return monitor_model(store, "loans", location, *parse_options(options, MonitorOptions))
 
 
 def run_sql(location, statement):

@@ -11,11 +11,8 @@ import polars as pl
 import pytest
 
 from logitserve.exceptions import OptionError, StorageError
-from logitserve.monitoring.database import Database, DatabaseUnavailableError
+from logitserve.monitoring.database import Database
 from logitserve.monitoring.deletion import delete_expired_rows, forget_ids
-from logitserve.monitoring.monitor import monitor_model
-from logitserve.monitoring.options import MonitorOptions
-from logitserve.store.versions import Store, get_bundled_directory
 from tests.monitoring.simulation import FIRST_DAY, log_outcomes, log_predictions, run_sql, simulate_applicants
 from tests.support.postgres import PASSWORD
 
@@ -52,24 +49,13 @@ def test_a_batch_that_is_retried_after_its_commit_is_stored_once(any_log):
 def test_replicas_that_start_together_create_one_schema(any_log):
     with ThreadPoolExecutor(4) as executor:
         list(executor.map(create_log, [any_log] * 4))
-    assert run_sql(any_log, "SELECT version FROM logitserve_schema") == [(1,)]
-
-
-def test_a_log_of_schema_version_1_opens_for_reading_and_writing(sqlite_log):
-    with closing(sqlite3.connect(sqlite_log)) as connection:
-        connection.executescript((Path(__file__).parent / "schemas/1.sql").read_text())
-    result = monitor_model(Store.from_directory(get_bundled_directory()), "exam", sqlite_log, MonitorOptions())
-    assert (result.rows, result.labelled, result.calibration.observed) == (12, 12, 0.75)
-    with closing(Database(sqlite_log, create=True)) as database:
-        database.insert_predictions("writer", 1, [make_row("s0", "exam")])
-        database.upsert_outcomes("exam", {"s0": "pass"})
-    assert forget_ids(sqlite_log, "exam", ["s0"]) == (2, 1)
+    assert run_sql(any_log, "SELECT version FROM logitserve_schema") == [(2,)]
 
 
 def test_a_newer_schema_is_rejected(any_log):
     create_log(any_log)
-    run_sql(any_log, "UPDATE logitserve_schema SET version = 2")
-    with pytest.raises(StorageError, match=r"schema version 2, which is newer .* Upgrade logitserve"):
+    run_sql(any_log, "UPDATE logitserve_schema SET version = 3")
+    with pytest.raises(StorageError, match=r"schema version 3, which is newer .* Upgrade logitserve"):
         create_log(any_log)
 
 
@@ -88,10 +74,10 @@ def test_a_write_fails_while_the_sqlite_file_is_moved_away(sqlite_log):
     with closing(Database(sqlite_log, create=True)) as database:
         database.insert_predictions("writer", 1, [make_row("x")])
         moved = Path(sqlite_log).rename("moved.db")
-        with pytest.raises(StorageError, match="No such file"):
+        with pytest.raises(StorageError, match="was moved"):
             database.insert_predictions("writer", 2, [make_row("y")])
         Path(sqlite_log).touch()
-        with pytest.raises(StorageError, match="was replaced"):
+        with pytest.raises(StorageError, match="or replaced"):
             database.insert_predictions("writer", 2, [make_row("y")])
         moved.replace(sqlite_log)
         database.insert_predictions("writer", 2, [make_row("y")])
@@ -121,7 +107,7 @@ def test_only_the_owner_can_read_the_sqlite_files(tmp_path, exists):
         f"postgresql://user:{PASSWORD}/db",
         f"postgresql:/user:{PASSWORD}@127.0.0.1/db",
         f"mysql://user:{PASSWORD}@127.0.0.1/db",
-        f"host=127.0.0.1 password={PASSWORD}",
+        f"host=127.0.0.1 password={PASSWORD} {PASSWORD}",
     ],
 )
 def test_a_malformed_url_is_rejected_without_its_password(location):
@@ -133,9 +119,9 @@ def test_a_malformed_url_is_rejected_without_its_password(location):
 def test_a_connection_error_gives_the_reason_but_not_the_password(postgres):
     address = f"127.0.0.1:{postgres.port}/absent"
     for url in (postgres.get_url("absent"), f"postgres://logitserve@{address}?password={PASSWORD}"):
-        with pytest.raises(DatabaseUnavailableError, match='database "absent" does not exist') as error:
+        with pytest.raises(StorageError, match=r'cannot be used: .*database "absent" does not exist') as error:
             create_log(url)
-        assert address in str(error.value) and PASSWORD not in str(error.value)
+        assert f"port={postgres.port} dbname=absent" in str(error.value) and PASSWORD not in str(error.value)
 
 
 def test_forgetting_an_id_deletes_its_rows_of_that_model_only(loans_store, any_log):
@@ -144,7 +130,7 @@ def test_forgetting_an_id_deletes_its_rows_of_that_model_only(loans_store, any_l
     log_outcomes(any_log, table)
     with closing(Database(any_log, create=True)) as database:
         database.insert_predictions("writer", 1, [make_row("forget-me", "other")])
-        database.upsert_outcomes("other", {"forget-me": "yes"})
+    log_outcomes(any_log, table[:1], name="other")
     assert forget_ids(any_log, "loans", ["forget-me", "unknown"]) == (2, 1)
     for name in ("predictions", "outcomes"):
         assert run_sql(any_log, f"SELECT model, id FROM {name} ORDER BY model") == [

@@ -32,6 +32,8 @@ def test_the_guide_runs_and_prints_what_it_shows(tmp_path):
         challenger, _ = Store.from_directory("models").load_versions("churn")
         wait_until(lambda: server.client.get("/models/churn").json()["version"] == challenger.version)
     assert [shown for shown in read_blocks("text") if shown not in printed] == []
-    assert '{"stored":300,"failed":0' in printed and f"Against {challenger.version}, on 300 rows" in printed
+    assert (
+        '{"stored":300,"unmatched":0,"failed":0' in printed and f"Against {challenger.version}, on 300 rows" in printed
+    )
     assert "Verdict: drift" in Path("monitor.html").read_text()
     assert run_sql("predictions.db", *read_blocks("sql")) == []

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import logitserve
 from logitserve.exceptions import OptionError
-from logitserve.monitoring import monitor, reading
+from logitserve.monitoring import monitor, outcome_reading
 from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
 from logitserve.monitoring.options import MonitorOptions
 from logitserve.options import parse_options
@@ -18,13 +18,12 @@ from tests.monitoring.simulation import (
     log_outcomes,
     log_predictions,
     predict_table,
+    run_monitor,
     simulate_applicants,
     store_variant,
 )
 
-
-def run_monitor(store, location, **options):
-    return monitor.monitor_model(store, "loans", location, *parse_options(options, MonitorOptions))
+pytestmark = pytest.mark.usefixtures("simulated_clock")
 
 
 def get_labels(table):
@@ -37,7 +36,7 @@ def scale_weights(store, factor, **options):
 
 def test_metrics_cover_every_batch_and_window(loans_store, any_log, monkeypatch):
     monkeypatch.setattr(monitor, "_CELLS_PER_BATCH", 6 * 70)
-    monkeypatch.setattr(reading, "_OUTCOMES_PER_BATCH", 90)
+    monkeypatch.setattr(outcome_reading, "_OUTCOMES_PER_BATCH", 90)
     table, served = simulate_applicants(600, seed=1), loans_store.load("loans")
     probabilities = np.concatenate([log_predictions(any_log, served, table[200 * i :][:200], i) for i in range(3)])
     log_outcomes(any_log, table[:400])
@@ -86,7 +85,8 @@ def test_a_recent_shift_raises_the_verdict_after_a_long_stable_history(loans_sto
     log_predictions(sqlite_log, served, simulate_applicants(523, seed=2, max_age=24), day=1)
     result = run_monitor(loans_store, sqlite_log)
     assert (result.verdict, result.drifted_fields) == ("drift", ["age"])
-    assert [result.drift["age"].verdict, result.windows[1].drift["age"].verdict] == ["stable", "major"]
+    assert [each.drift["age"].verdict for each in (result, result.windows[1])] == ["stable", "major"]
+    assert result.recent_inputs == result.windows[1]
     assert run_monitor(loans_store, sqlite_log, until="2026-03-02").verdict == "stable"
 
     assert str(describe_monitoring(result)).startswith("Verdict: drift. The latest 523 rows differ")
@@ -103,16 +103,23 @@ def test_outcomes_show_a_change_that_the_inputs_do_not(loans_store, sqlite_log, 
     assert (result.verdict, result.drifted_fields) == ("degraded", [])
 
 
-def test_an_outcome_pairs_with_the_latest_prediction_of_its_id(loans_store, any_log):
+def test_a_case_is_the_latest_prediction_of_an_id_on_a_day(loans_store, any_log, monkeypatch):
+    monkeypatch.setattr(monitor, "_CELLS_PER_BATCH", 6 * 70)
     served, first = loans_store.load("loans"), simulate_applicants(100, seed=1)
     second, third = (simulate_applicants(100, seed).with_columns(first["id"]) for seed in (2, 3))
-    log_outcomes(any_log, first)  # before any prediction, and corrected below
-    log_predictions(any_log, served, first)
-    probabilities = log_predictions(any_log, served, pl.concat([second, third]), day=1)[100:]
-    log_outcomes(any_log, third)
+    log_outcomes(any_log, first)  # before any prediction, so they join the first day's cases
+    probabilities = [log_predictions(any_log, served, first)]
+    probabilities.append(log_predictions(any_log, served, pl.concat([second, third]), day=1)[100:])
+    log_predictions(any_log, served, second.with_columns(id=None), day=1)
+    log_outcomes(any_log, third, day=1)
     result = run_monitor(loans_store, any_log)
-    assert (result.rows, [window.labelled for window in result.windows]) == (300, [0, 100])
-    assert result.metrics["log_loss"].value == pytest.approx(log_loss(get_labels(third), probabilities))
+    assert [(window.rows, window.labelled) for window in result.windows] == [(100, 100), (200, 100)]
+    for window, table, expected in zip(result.windows, (first, third), probabilities, strict=True):
+        assert window.metrics["log_loss"].value == pytest.approx(log_loss(get_labels(table), expected))
+
+    log_outcomes(any_log, second, day=0)  # a correction
+    corrected = run_monitor(loans_store, any_log).windows[0].metrics["log_loss"]
+    assert corrected.value == pytest.approx(log_loss(get_labels(second), probabilities[0]))
 
 
 def test_what_if_rows_and_unmatched_outcomes_are_left_out(loans_store, sqlite_log):
@@ -123,29 +130,35 @@ def test_what_if_rows_and_unmatched_outcomes_are_left_out(loans_store, sqlite_lo
     log_outcomes(sqlite_log, pl.concat(tables))
     result = run_monitor(loans_store, sqlite_log)
     assert (result.rows, result.labelled) == (50, 50)
-    assert "The ids of 50 of 100 outcomes match no logged prediction." in map(str, result.notes)
+    assert result.unmatched == 50 and "the id and the day of 50 of the outcomes" in str(describe_monitoring(result))
 
 
-def test_metrics_cover_every_version_and_the_verdict_only_the_served_one(loans_store, sqlite_log):
-    table, reversed_version = simulate_applicants(1200, seed=4), scale_weights(loans_store, -1)
-    served = loans_store.load("loans")
-    probabilities = [
-        log_predictions(sqlite_log, reversed_version, table[:600]),
-        log_predictions(sqlite_log, served, table[600:]),
-    ]
+def test_after_a_promotion_each_version_is_judged_and_compared_under_its_own_name(loans_store, sqlite_log):
+    table, old = simulate_applicants(1200, seed=4), loans_store.load("loans")
+    old_probabilities = log_predictions(sqlite_log, old, table)
     log_outcomes(sqlite_log, table)
-    result = run_monitor(loans_store, sqlite_log)
-    assert result.versions == {reversed_version.version: 600, served.version: 600}
-    assert result.metrics["log_loss"].value == pytest.approx(log_loss(get_labels(table), np.concatenate(probabilities)))
-    assert (result.calibration.verdict, result.verdict) == ("miscalibrated", "stable")
+    new = scale_weights(loans_store, -1, promote=True)
+    new_probabilities, labels = predict_table(new.model, table).probabilities[:, 1], get_labels(table)
+    for own_count in (0, 3):
+        result = run_monitor(loans_store, sqlite_log, against=old.version)
+        assert (result.version, result.verdict, result.rows, result.metrics) == (new.version, "too few rows", 0, None)
+        assert (result.comparison.verdict, result.comparison.rows) == ("worse", 1200 + own_count)
+        log_predictions(sqlite_log, new, table[:3])
+    log_predictions(sqlite_log, new, table[:600])  # on the same day, so each outcome belongs to a case of both
+
+    result, old_result = run_monitor(loans_store, sqlite_log), run_monitor(loans_store, sqlite_log, version=old.version)
+    assert result.versions == {old.version: 1200, new.version: 600}
+    assert result.metrics["auc"].value == pytest.approx(roc_auc_score(labels[:600], new_probabilities[:600]))
+    assert old_result.metrics["auc"].value == pytest.approx(roc_auc_score(labels, old_probabilities))
+    assert (result.verdict, old_result.verdict) == ("degraded", "stable")
 
 
-def test_rows_of_a_version_with_other_classes_count_as_failed(loans_store, sqlite_log):
+def test_rows_of_a_version_with_other_classes_are_left_out(loans_store, sqlite_log):
     renamed = store_variant(loans_store, classes=["good", "bad"], probability_histograms={})
     log_predictions(sqlite_log, renamed, simulate_applicants(30, seed=1))
     log_predictions(sqlite_log, loans_store.load("loans"), simulate_applicants(40, seed=2))
     result = run_monitor(loans_store, sqlite_log)
-    assert (result.rows, result.failed) == (70, 30)
+    assert (result.rows, result.versions[renamed.version]) == (40, 30)
     with pytest.raises(OptionError, match="has the classes good, bad"):
         run_monitor(loans_store, sqlite_log, against=renamed.version)
 

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from datetime import date
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from logitserve.monitoring.decoding import decode_output, decode_values
 from logitserve.monitoring.monitor import monitor_model
 from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
 from logitserve.monitoring.options import MonitorOptions
+from logitserve.monitoring.outcome_storage import store_outcomes
+from logitserve.monitoring.outcomes import Outcome
 from logitserve.monitoring.reading import read_batches
 from logitserve.monitoring.row_encoder import RowEncoder
 from logitserve.store.publishing import publish_version
@@ -38,7 +41,7 @@ def test_the_rows_of_random_models_are_read_back_exactly(any_log):
         for seed in range(12):
             model = make_model(seed, names=NAMES[seed % 5 :]).model_copy(update={"name": f"model{seed}"})
             predictions = log_random_rows(database, model, "0" * 12, seed)
-            [batch] = read_batches(database, model.name, None, 1_000)
+            [batch] = read_batches(database, model.name, date.min, 1_000)
             probabilities, predicted = decode_output(batch, model.classes)
             np.testing.assert_array_equal(decode_values(batch, model.features)[::-1], predictions.values)
             np.testing.assert_array_equal(probabilities[::-1], predictions.probabilities)
@@ -53,7 +56,7 @@ def test_a_model_without_training_data_is_judged_by_its_outcomes(sqlite_log, cla
         probabilities = log_random_rows(database, model, version, seed=0).probabilities
         assert monitor_model(store, model.name, sqlite_log, MonitorOptions()).verdict == "too few rows"
         least_likely = [model.classes[index] for index in probabilities.argmin(axis=1)]
-        database.upsert_outcomes(model.name, {str(index): name for index, name in enumerate(least_likely)})
+        store_outcomes(database, model.name, [Outcome(str(i), name, None) for i, name in enumerate(least_likely)])
     result = monitor_model(store, model.name, sqlite_log, MonitorOptions(against=version))
     assert (result.verdict, result.drift, result.labelled) == ("degraded", {}, 300)
     assert "Verdict: degraded" in str(describe_monitoring(result))

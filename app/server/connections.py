@@ -6,7 +6,7 @@ uvicorn does not promise to keep this class's methods, so pyproject.toml bounds 
 import asyncio
 from collections import deque
 from time import monotonic
-from typing import Any, override
+from typing import Any, cast, override
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
@@ -15,6 +15,25 @@ MAX_CONNECTIONS = 2048
 MAX_PIPELINED_REQUESTS = 100
 _MAX_PIPELINED_BYTES = 64 << 10
 _MAX_HEADER_BYTES = 64 << 10
+
+
+class _ResponseTransport:
+    """Sends the head of one response with its body. uvicorn writes each alone, which is a packet more to send."""
+
+    __slots__ = ("_head", "_transport", "close", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.close, self.is_closing = transport, transport.close, transport.is_closing
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and not data.startswith(b"HTTP/1.1 100"):
+            self._head = data
+        elif self._head:
+            self._transport.write(self._head + data)
+            self._head = b""
+        else:
+            self._transport.write(data)
 
 
 class LimitedProtocol(HttpToolsProtocol):
@@ -85,6 +104,8 @@ class LimitedProtocol(HttpToolsProtocol):
             if self.cycle and not self.cycle.response_complete:
                 self._earlier_cycles.append(self.cycle)
             super().on_headers_complete()
+            if self.scope["method"] == "POST":  # Its response always has a body.
+                self.cycle.transport = cast(asyncio.Transport, _ResponseTransport(self.transport))
 
     @override
     def on_body(self, body: bytes) -> None:

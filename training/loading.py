@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import polars as pl
+
 from logitserve.exceptions import InputError
 from logitserve.messages import Notifier, Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.scoring.layout import list_expected_names
 from logitserve.store.provenance import create_provenance
 from logitserve.tables.sources import open_table
+from logitserve.tables.table import Table
 from logitserve.tables.total_row import detect_total_row
 from logitserve.training import exam, tumor
 from logitserve.training.data.dataset import Dataset
@@ -34,4 +37,11 @@ def open_dataset(name: str, config: Config, served: ModelArtifact | None, notify
             notify(note)
         if recipe and source is None:
             dataset = replace(dataset, description=f"{dataset.description} {recipe.provenance}")
-        yield replace(dataset, provenance=create_provenance(path))
+        yield replace(dataset, has_text_classes=_has_text_classes(table, dataset), provenance=create_provenance(path))
+
+
+def _has_text_classes(table: Table, dataset: Dataset) -> bool:
+    """A delimited file has no dtypes: it writes the number 1 and the text "1" alike."""
+    if table.delimiter is not None or dataset.target not in (names := table.names or []):
+        return False
+    return table.head.get_column(names.index(dataset.target)).dtype in (pl.String, pl.Categorical, pl.Enum)

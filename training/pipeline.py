@@ -172,6 +172,7 @@ def _build_artifact(
         target=dataset.target,
         classes=dataset.classes,
         spellings=dataset.spellings,
+        has_text_classes=dataset.has_text_classes,
         id_columns=dataset.id_columns,
         threshold=result.held_out.threshold,
         features=dataset.features,

@@ -1,5 +1,7 @@
 """A stored model as a fitted scikit-learn classifier."""
 
+import json
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,7 +33,14 @@ class LogitserveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     @property
     def classes_(self) -> Any:
-        return np.array(self.artifact.classes)
+        """Numbers or booleans where every class is one, as a DataFrame reads them from the training table."""
+        names = self.artifact.classes
+        if not self.artifact.has_text_classes:
+            with suppress(ValueError, TypeError):
+                labels = [json.loads(name.lower()) for name in names]
+                if len(set(map(float, labels))) == len(names) and not any(isinstance(each, str) for each in labels):
+                    return np.array(labels)
+        return np.array(names)
 
     @property
     def feature_names_in_(self) -> Any:

@@ -101,6 +101,7 @@ class ModelArtifact(FrozenModel):
     target: str
     classes: list[str] = Field(min_length=2, description="Of two, the second is the positive one.")
     spellings: list[list[str]] = Field(description="Each way in which files write `classes`, in their order.")
+    has_text_classes: bool = Field(default=False, description="Whether the labels were typed as text, such as '0'.")
     id_columns: list[str] = Field(default=[], description="The columns whose ids grouped the training rows.")
     threshold: float | None
     adverse: str | None = Field(default=None, description="The class that counts against a person, if it was named.")

@@ -8,11 +8,12 @@ import polars as pl
 import pytest
 from sklearn.metrics import get_scorer, roc_auc_score
 
-from logitserve import load_model
+from logitserve import load_model, train
 from logitserve.exceptions import InputError
 from logitserve.interop.estimator import dump_estimator
 from logitserve.store.versions import Store, get_bundled_directory
 from tests.support.commands import CHURN
+from tests.support.samples import make_binary_table
 
 
 def load_bundled_estimator(name):
@@ -69,3 +70,12 @@ def test_the_file_holds_no_object_of_a_library_and_applies_the_threshold():
     labels = estimator.classes_[(estimator.predict_proba(rows)[:, 1] >= 0.95).astype(int)]
     assert estimator.predict(rows).tolist() == labels.tolist() != load_bundled_estimator("exam").predict(rows).tolist()
     assert get_scorer("roc_auc")(estimator, rows, labels) == roc_auc_score(labels, labels == estimator.classes_[1])
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (False, True), ("0", "1"), (1.0, 2.0)], ids=str)
+def test_the_classes_have_the_type_of_the_training_labels(labels):
+    table = make_binary_table()
+    table["y"] = np.array(labels)[table.y]
+    estimator = train(table, target="y", positive=labels[1], terms="linear", notify=list).estimator
+    assert estimator.classes_.tolist() == list(labels)
+    assert estimator.score(table, table.y) == (estimator.predict(table) == table.y).mean() > 0.7

@@ -59,6 +59,7 @@ class Dataset:
     level_counts: dict[str, Integers] = field(default_factory=dict)  # by category: one for each level index
     missing_counts: dict[str, int] = field(default_factory=dict)  # by feature
     id_columns: list[str] = field(default_factory=list)
+    has_text_classes: bool = False  # whether the table has dtypes, and that of the target is text
     is_clustered: bool = False  # whether the group keys are ids, which calls for a cluster-robust covariance
     count_column: str | None = None
     weight_column: str | None = None

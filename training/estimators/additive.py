@@ -1,33 +1,41 @@
 """The default model of `logitserve train`, as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from itertools import starmap, zip_longest
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from logitserve.model.features import Category, Floats, Number
+from logitserve.exceptions import InputError
+from logitserve.model.features import Category, Feature, Floats, Number
+from logitserve.model.names import normalize_level
 from logitserve.model.predictor import compute_probabilities
 from logitserve.options import parse_options
+from logitserve.tables.cells import factorize_column
+from logitserve.tables.dates import build_date_feature
+from logitserve.tables.decoder import Decoder
+from logitserve.tables.frames import is_pandas_frame, read_frame
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.estimator_inputs import encode_labels, validate_sample_weight
 from logitserve.training.options import TrainingConfig
+from logitserve.training.schema.levels import list_missing_spellings
 from logitserve.training.solvers.fitting import fit_model
 from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet
-
-type Column = Floats | list[str | None]  # numbers, or the levels of a category
 
 
 class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Logistic regression with splines and pairwise interactions that are selected and penalised automatically.
 
-    X is an array of numbers, or a DataFrame whose text and categorical columns are categories. Values may be missing.
-    An unseen level has no effect. The columns of an array are named x0, x1 and so on.
+    X is an array of numbers, or a DataFrame whose text, boolean and categorical columns are categories. Its cells
+    are read as by `Model.predict`, and may be missing. An unseen level has no effect.
+    The columns of an array are named x0, x1 and so on.
 
     Parameters
     ----------
@@ -68,15 +76,18 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
         self.classes_, labels = encode_labels(targets)
         check_consistent_length(columns[0], labels)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
-        self._features = [_infer_feature(name, column) for name, column in zip(names, columns, strict=True)]
+        self._features = list(starmap(_infer_feature, zip_longest(names, columns, _find_categories(X))))
 
         counts = validate_sample_weight(sample_weight, labels)
-        batch = Batch(self._encode_columns(columns), labels, np.arange(len(labels)), counts).take(counts > 0)
+        batch = Batch(self._decode_columns(columns), labels, np.arange(len(labels)), counts).take(counts > 0)
         specification = ModelSpecification.resolve(self._features, len(self.classes_), config)
         with threadpool_limits(1, "blas"):  # as in `train_model`
             fit = fit_model(specification, TrainingSet(batch, float(counts.sum())))
         self._model, self.terms_, self.weights_ = fit.model, fit.encoding.terms, fit.model.weights
-        self._means = np.average(np.nan_to_num(batch.values), axis=0, weights=batch.counts)
+        # For a missing value in a feature that had none: an unseen level, or the mean.
+        means = np.average(np.nan_to_num(batch.values), axis=0, weights=batch.counts)
+        pairs = zip(self._features, means, strict=True)
+        self._defaults = np.array([np.nan if each.nullable else each.unseen_index or mean for each, mean in pairs])
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -92,42 +103,49 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
 
     def _compute_logits(self, X: Any) -> Floats:
         check_is_fitted(self)
-        values = self._encode_columns(self._read_columns(X, reset=False))
-        is_required = np.array([not feature.nullable for feature in self._features])
-        return self._model.compute_logits(np.where(np.isnan(values) & is_required, self._means, values))
+        values = self._decode_columns(self._read_columns(X, reset=False))
+        return self._model.compute_logits(np.where(np.isnan(values), self._defaults, values))
 
-    def _read_columns(self, X: Any, *, reset: bool) -> list[Column]:
+    def _read_columns(self, X: Any, *, reset: bool) -> list[pl.Series]:
         if not nw.dependencies.is_into_dataframe(X):
-            return list(validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan").T)
+            array = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+            return list(map(pl.Series, array.T))
         validate_data(self, X, reset=reset, skip_check_array=True)
-        return [_read_series(series) for series in nw.from_native(X, eager_only=True).iter_columns()]
+        contents = read_frame(X.reset_index(drop=True) if is_pandas_frame(X) else X)  # The index is no feature.
+        return pl.concat([batch.frame for partition in contents.partitions for batch in partition]).get_columns()
 
-    def _encode_columns(self, columns: Sequence[Column]) -> Floats:
-        return np.array([_encode_column(*pair) for pair in zip(self._features, columns, strict=True)]).T
+    def _decode_columns(self, columns: Sequence[pl.Series]) -> Floats:
+        decoded = np.empty((len(columns), len(columns[0])))
+        for values, feature, column in zip(decoded, self._features, columns, strict=True):
+            values[:] = Decoder().decode_feature(feature, column)
+            if (rows := np.flatnonzero(np.isinf(values))).size:
+                (cause,) = Decoder().describe_errors(feature, column.gather(rows[:1]), values[rows[:1]])
+                raise InputError(f"Row {rows[0] + 1} of X: {cause}")
+        return decoded.T
 
 
-def _read_series(series: nw.Series[Any]) -> Column:
-    if series.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
-        cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-        return [None if is_null else str(value) for value, is_null in cells]
-    numbers: Floats = check_array(
-        series.cast(nw.Float64).to_numpy(), ensure_2d=False, ensure_all_finite="allow-nan", input_name=str(series.name)
+def _find_categories(X: Any) -> list[bool]:
+    """pandas' categories of numbers become plain numbers in polars, so the dtypes are those of `X` itself."""
+    if not nw.dependencies.is_into_dataframe(X):
+        return []
+    dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
+    return [dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object, nw.Boolean) for dtype in dtypes]
+
+
+def _infer_feature(name: str, column: pl.Series, is_category: bool | None) -> Feature:
+    if not is_category and column.dtype not in (pl.Date, pl.Datetime):
+        return Number(name=name, label=name, nullable=bool(np.isnan(Decoder().decode_numbers(column).values).any()))
+    texts = sorted({text.strip() for text in factorize_column(column)[0]})
+    if not is_category:
+        return build_date_feature(texts, None, name=name, label=name, nullable=True)
+    missing = list_missing_spellings(texts, ())
+    levels = [text for text in texts if normalize_level(text) not in missing] or ["(none)"]
+    return Category(
+        type="boolean" if column.dtype == pl.Boolean else "category",
+        name=name,
+        label=name,
+        nullable=levels != texts,
+        levels=levels,
+        reference=levels[0],
+        pooled=True,
     )
-    return numbers
-
-
-def _infer_feature(name: str, column: Column) -> Number | Category:
-    if not isinstance(column, list):
-        return Number(name=name, label=name, nullable=bool(np.isnan(column).any()))
-    levels = sorted({level for level in column if level is not None}) or [""]
-    return Category(name=name, label=name, nullable=None in column, levels=levels, reference=levels[0], pooled=True)
-
-
-def _encode_column(feature: Number | Category, column: Column) -> Floats:
-    if isinstance(feature, Number):
-        return np.array(column, dtype=float)
-    cells = column if isinstance(column, list) else [None if np.isnan(value) else str(value) for value in column]
-    indices: dict[str | None, float] = {level: index for index, level in enumerate(feature.levels)}
-    if feature.nullable:
-        indices[None] = np.nan
-    return np.array([indices.get(cell, len(feature.levels)) for cell in cells], dtype=float)

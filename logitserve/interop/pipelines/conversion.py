@@ -82,6 +82,7 @@ def _convert_estimator(
         target=options.target or "target",
         classes=classes,
         spellings=[classes],
+        has_text_classes=isinstance(parts.classifier.classes_[0], str),
         threshold=parts.threshold if len(classes) == 2 else None,
         features=features,
         example=choose_example(features, sample.values),

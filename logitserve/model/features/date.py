@@ -21,6 +21,7 @@ _EPOCH = datetime(1970, 1, 1)
 _SECOND = timedelta(seconds=1)
 _BOUNDS = float((datetime.min - _EPOCH) // _SECOND), float((datetime.max - _EPOCH) // _SECOND)
 _MAX_TEXT_LENGTH = 80
+_SEPARATORS = re.compile(r"[-/., ]+")
 _CLOCK = re.compile(
     r"(?:,? +|T|:)(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:([AP])M)? ?(?:(Z|UTC|GMT)|([-+]\d\d(?::?\d\d)?))?$",
     re.IGNORECASE,
@@ -35,14 +36,21 @@ def parse_iso(text: str) -> datetime | None:
         return None
 
 
+def split_clock(text: str) -> tuple[str, re.Match[str] | None]:
+    """The text of the day, and the time that follows it."""
+    clock = _CLOCK.search(text)
+    return text[: clock.start()] if clock else text, clock
+
+
 def parse_date(text: str, date_format: str | None, first_year: int = POSIX_FIRST_YEAR) -> datetime | None:
     """ISO 8601, or else `date_format`. A format with no hour may be followed by a time, such as 9:30 PM."""
-    text = text.strip()
+    text, date_format = text.strip(), date_format or "%Y-%m-%d"
     if (moment := parse_iso(text)) or len(text) > _MAX_TEXT_LENGTH:
         return moment
-    has_hour = date_format is not None and ("%H" in date_format or "%I" in date_format)
-    clock = None if has_hour else _CLOCK.search(text)
-    day = _parse_format(text[: clock.start()] if clock else text, date_format or "%Y-%m-%d", first_year)
+    if "%H" in date_format or "%I" in date_format:
+        return _parse_format(text, date_format, first_year)
+    day_text, clock = split_clock(text)
+    day = _parse_day(day_text, date_format, first_year)
     if day is None or clock is None:
         return day
     hour, minutes, half, utc, offset = clock.groups()
@@ -56,6 +64,11 @@ def parse_date(text: str, date_format: str | None, first_year: int = POSIX_FIRST
 
 
 @lru_cache(1 << 14)  # Timestamps repeat their days.
+def _parse_day(text: str, date_format: str, first_year: int) -> datetime | None:
+    """Any separator matches any other, since a spreadsheet rewrites them in only some of its cells."""
+    return _parse_format(_SEPARATORS.sub("-", text), _SEPARATORS.sub("-", date_format), first_year)
+
+
 def _parse_format(text: str, date_format: str, first_year: int) -> datetime | None:
     try:
         moment = datetime.strptime(text, date_format)

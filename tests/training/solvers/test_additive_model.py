@@ -83,6 +83,17 @@ def test_the_estimator_accepts_unseen_levels_and_missing_values():
     assert low < unseen == missing < high and imputed == pytest.approx(low, abs=0.2)
 
 
+def test_the_estimator_reads_a_level_in_any_dtype_or_spelling():
+    table = simulate_table(300, lambda x: 3 * (x.kind == "y"), number_count=1)
+    estimator = fit_estimator(table.assign(kind=pd.Categorical(1 + (table.kind == "y"))))
+    expected = estimator.decision_function(pd.DataFrame({"a": 0, "kind": pd.Categorical([1, 2])}))
+    assert expected[1] - expected[0] > 2
+    for kinds in ([1, 2], [1.0, 2.0], [" 1", "2.0"]):
+        np.testing.assert_array_equal(estimator.decision_function(pd.DataFrame({"a": 0, "kind": kinds})), expected)
+    with pytest.raises(ValueError, match='Row 2 of X: a is "high"'):
+        estimator.predict(pd.DataFrame({"a": ["1", "high"], "kind": 1}))
+
+
 def test_options_force_and_forbid_terms():
     terms = fit_estimator(TABLE, spline=["d"], interaction=["a:b"], linear=["a", "c"]).terms_
     assert list_terms(terms, "spline") == {"d"}

@@ -2,8 +2,6 @@
 
 import asyncio
 
-from starlette.requests import Request
-
 from logitserve.app.settings import DEFAULT_MAX_BATCH_BYTES, Settings
 from logitserve.exceptions import LimitExceededError, ServiceUnavailableError
 
@@ -12,57 +10,51 @@ BATCH_ADVICE = "Send fewer rows at a time, or use `logitserve score`, which has 
 
 
 class Capacity:
-    """Use it from the event loop only, except for the checks of one request's size."""
+    """Use it from the event loop only, except for the checks of one request's size. A request is its task."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._body_sizes: dict[Request, int] = {}
+        self._body_sizes: dict[object, int] = {}
         self._body_bytes = 0
-        self._exempt_request: Request | None = None  # It may exceed the budget, so that some request completes.
-        self._body_released = asyncio.Event()
-        self.large_requests: set[Request] = set()
+        self._large_requests: set[object] = set()
+        # One large request may exceed the budget for bodies, so that some request completes.
+        self._excess_lock = asyncio.Lock()
+        self._excess_request: object = None
         self.unsent_bytes = 0  # of responses that their clients have not read yet
         self.max_response_bytes = 4 * max(settings.max_batch_bytes, DEFAULT_MAX_BATCH_BYTES)
 
-    def admit_large_request(self, request: Request) -> None:
-        """Large requests are processed one at a time. Admitting a request again has no effect."""
-        if request not in self.large_requests and len(self.large_requests) > self._settings.max_waiting:
-            raise _make_overload_error(f"{self._settings.max_waiting} large requests are waiting already")
-        self.large_requests.add(request)
+    def is_large_request(self) -> bool:
+        return asyncio.current_task() in self._large_requests
 
-    def reserve_body_bytes(self, request: Request, byte_count: int) -> None:
-        """Large bodies wait instead of failing, and leave most of the limit to small ones."""
+    def admit_large_request(self) -> None:
+        """Large requests are processed one at a time. Admitting a request again has no effect."""
+        if not self.is_large_request() and len(self._large_requests) > self._settings.max_waiting:
+            raise _make_overload_error(f"{self._settings.max_waiting} large requests are waiting already")
+        self._large_requests.add(asyncio.current_task())
+
+    async def reserve_body_bytes(self, byte_count: int) -> None:
+        """Past the budget, a large body waits, and the rest of it stays with the client by TCP's flow control."""
+        request, budget, timeout = asyncio.current_task(), self._settings.max_batch_bytes, self._settings.body_seconds
         self._body_sizes[request] = self._body_sizes.get(request, 0) + byte_count
         self._body_bytes += byte_count
-        if self._body_bytes > 4 * self._settings.max_batch_bytes and request not in self.large_requests:
-            raise _make_overload_error(f"Requests of {self._body_bytes:,} bytes are waiting already")
+        if request not in self._large_requests:
+            if self._body_bytes > 4 * budget:
+                raise _make_overload_error(f"Requests of {self._body_bytes:,} bytes are waiting already")
+        elif self._body_bytes > budget and request is not self._excess_request:
+            try:
+                await asyncio.wait_for(self._excess_lock.acquire(), timeout)
+            except TimeoutError:
+                raise _make_overload_error(f"Large requests have held the memory for {timeout:g} seconds") from None
+            self._excess_request = request
 
-    def claim_body_budget(self, request: Request) -> bool:
-        """Whether more of this request's body may be read now."""
-        if self._body_bytes <= self._settings.max_batch_bytes or request not in self.large_requests:
-            return True
-        if self._exempt_request is None:
-            self._exempt_request = request
-        return self._exempt_request is request
-
-    async def wait_for_body_budget(self, request: Request) -> None:
-        """Meanwhile the rest of the body stays with the client, by TCP's flow control."""
-        timeout = self._settings.body_seconds
-        try:
-            async with asyncio.timeout(timeout):
-                while not self.claim_body_budget(request):
-                    self._body_released.clear()
-                    await self._body_released.wait()
-        except TimeoutError:
-            raise _make_overload_error(f"Other large requests have held the memory for {timeout:g} seconds") from None
-
-    def release_request(self, request: Request) -> None:
-        self.large_requests.discard(request)
-        if request in self._body_sizes or request is self._exempt_request:
+    def release_request(self) -> None:
+        if self._body_sizes or self._large_requests:
+            request = asyncio.current_task()
+            self._large_requests.discard(request)
             self._body_bytes -= self._body_sizes.pop(request, 0)
-            if request is self._exempt_request:
-                self._exempt_request = None
-            self._body_released.set()
+            if request is self._excess_request:
+                self._excess_request = None
+                self._excess_lock.release()
 
     def check_unsent_bytes(self) -> None:
         if self.unsent_bytes > self.max_response_bytes:

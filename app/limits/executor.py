@@ -14,8 +14,6 @@ MAX_SMALL_TURNS = 16  # A request that takes more turns of the event loop is lar
 
 
 class Executor:
-    """Call it inside `BodyReader.read`, which releases the request's capacity."""
-
     def __init__(self, capacity: Capacity, time_slice: TimeSlice) -> None:
         self._capacity, self._time_slice = capacity, time_slice
         self._large_slot = asyncio.Semaphore(1)
@@ -25,7 +23,7 @@ class Executor:
     async def run[T](self, request: Request, function: Callable[[], T], *, is_large: bool) -> T:
         """Call `function` in a thread."""
         if is_large:
-            self._capacity.admit_large_request(request)
+            self._capacity.admit_large_request()
         with _watch_connection(request) as check_connection:
             async with self._large_slot if is_large else self._thread_slots:
                 check_connection()
@@ -41,7 +39,7 @@ class Executor:
         loop would then wait for it.
         """
         self._capacity.check_unsent_bytes()
-        is_small = request not in self._capacity.large_requests
+        is_small = not self._capacity.is_large_request()
         if is_small and not self._small_slot.locked() and self._time_slice.has_time() and self._fill_slice(steps):
             return
 
@@ -57,7 +55,7 @@ class Executor:
 
         with _watch_connection(request) as check_connection:
             if not (is_small and await run_in_slot(self._small_slot, range(MAX_SMALL_TURNS))):
-                self._capacity.admit_large_request(request)
+                self._capacity.admit_large_request()
                 await run_in_slot(self._large_slot, count())
 
     def _fill_slice(self, steps: Iterator[None]) -> bool:

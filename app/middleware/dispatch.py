@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from logitserve.app.codecs.errors import CLIENT_ERRORS, send_error
+from logitserve.app.codecs.errors import CLIENT_ERRORS, make_error_response
 from logitserve.app.limits.capacity import Capacity
 
 
@@ -25,14 +25,16 @@ class DirectDispatchMiddleware:
         try:
             if match := self._match(scope["method"], scope["path"], scope.get("root_path", "")):
                 scope["route"], scope["path_params"] = match
-                respond = await match[0].endpoint(Request(scope, receive))
+                response = await match[0].endpoint(Request(scope, receive))
             else:
                 self._capacity.check_unsent_bytes()  # The direct routes check it only before a large response.
-                respond = self.app
+                await self.app(scope, receive, send)
+                return
         except CLIENT_ERRORS as error:
-            await send_error(error, scope, receive, send)
-        else:
-            await respond(scope, receive, send)
+            response = make_error_response(scope, error)
+        finally:
+            self._capacity.release_request()
+        await response(scope, receive, send)
 
     def _find_route(self, method: str, path: str, root_path: str) -> tuple[Route, dict[str, str]] | None:
         for route in self._routes:

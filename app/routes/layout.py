@@ -37,8 +37,8 @@ class LayoutOptions(ReadOptions):
 async def describe_layout(request: Request) -> Response:
     service, options = get_service(request), parse_query(request.scope["query_string"], LayoutOptions)
     loaded = await service.find_model(request.scope, request.path_params["name"], options.version)
-    async with service.body_reader.read(request) as body:
-        layout = await run_on_file(request, loaded, options, body, partial(_read_layout, loaded.model, body))
+    body = await service.body_reader.read(request)
+    layout = await run_on_file(request, loaded, options, body, partial(_read_layout, loaded.model, body))
     return SerializedJSONResponse(layout.model_dump_json().encode())
 
 

@@ -44,8 +44,9 @@ async def store_outcomes(request: Request, name: str) -> OutcomeReceipt:
     collector = OutcomeCollector(loaded.model, options.predicted_on)
     with _convert_storage_errors():
         await log.flush()  # An outcome must find the case that this worker has just predicted.
+    body = await service.body_reader.read(request)
     # Parsed outcomes take many times the body's size, so a request waits for its turn before it parses.
-    async with service.body_reader.read(request) as body, _acquire_lock(log.outcomes_lock):
+    async with _acquire_lock(log.outcomes_lock):
         if is_json(request, body):
             limits = Limits(service.settings.max_rows, service.settings.max_batch_bytes)
             await service.executor.run(

@@ -81,24 +81,22 @@ async def invoke_model(request: Request) -> Response:
     if scope["query_string"]:
         raise InputError('This route takes no query. Send options in the JSON body, as "params": {"threshold": 0.3}.')
     media_type, accept = parse_content_type(request)[0], scope[HEADERS_KEY].get(b"accept", b"").decode("latin-1")
-    async with service.body_reader.read(request) as body:
-        max_rows, is_lines = _get_max_rows(service.settings, len(body)), media_type in JSON_LINES_TYPES
-        if is_lines or is_json(request, body):
-            payload = await _read_payload(request, body, max_rows, is_lines=is_lines)
-            loaded = await service.find_model(scope, name, payload.options.version)
-            output = PlatformOutput(
-                choose_media_type(accept, (media_type if is_lines else JSON, JSON, *JSON_LINES_TYPES))
-            )
-            check_row_count = partial(service.capacity.check_row_count, max_rows=max_rows)
-            return await predict_request(request, PayloadCodec(loaded, payload, output, check_row_count))
-        from logitserve.app.codecs.platforms.tables import PlatformTableCodec
+    body = await service.body_reader.read(request)
+    max_rows, is_lines = _get_max_rows(service.settings, len(body)), media_type in JSON_LINES_TYPES
+    if is_lines or is_json(request, body):
+        payload = await _read_payload(request, body, max_rows, is_lines=is_lines)
+        loaded = await service.find_model(scope, name, payload.options.version)
+        output = PlatformOutput(choose_media_type(accept, (media_type if is_lines else JSON, JSON, *JSON_LINES_TYPES)))
+        check_row_count = partial(service.capacity.check_row_count, max_rows=max_rows)
+        return await predict_request(request, PayloadCodec(loaded, payload, output, check_row_count))
+    from logitserve.app.codecs.platforms.tables import PlatformTableCodec
 
-        if media_type == CSV and b"\n" not in body:
-            body += b"\n"  # SageMaker's client ends a single row with no line end.
-        loaded = await service.find_model(scope, name, None)
-        upload = check_upload(request, loaded, BatchOptions(), body, max_rows)
-        output = PlatformOutput(choose_media_type(accept, (JSON, CSV, *JSON_LINES_TYPES)))
-        return await predict_request(request, PlatformTableCodec(loaded, upload, output))
+    if media_type == CSV and b"\n" not in body:
+        body += b"\n"  # SageMaker's client ends a single row with no line end.
+    loaded = await service.find_model(scope, name, None)
+    upload = check_upload(request, loaded, BatchOptions(), body, max_rows)
+    output = PlatformOutput(choose_media_type(accept, (JSON, CSV, *JSON_LINES_TYPES)))
+    return await predict_request(request, PlatformTableCodec(loaded, upload, output))
 
 
 async def _read_payload(request: Request, body: bytes, max_rows: int, *, is_lines: bool) -> Payload:

@@ -20,8 +20,8 @@ async def predict_row(request: Request) -> Response:
     service, scope = get_service(request), request.scope
     options = parse_query(scope["query_string"], RowOptions)
     loaded = await service.find_model(scope, scope["path_params"]["name"], options.version)
-    async with service.body_reader.read(request, is_single_row=True) as body:
-        return await predict_request(request, RowCodec(loaded, resolve_options(loaded, options), body))
+    body = await service.body_reader.read(request, is_single_row=True)
+    return await predict_request(request, RowCodec(loaded, resolve_options(loaded, options), body))
 
 
 @router.post("/predict/{name}/batch")
@@ -29,15 +29,15 @@ async def predict_batch(request: Request) -> Response:
     service, scope = get_service(request), request.scope
     options = parse_query(scope["query_string"], BatchOptions)
     loaded = await service.find_model(scope, scope["path_params"]["name"], options.version)
-    async with service.body_reader.read(request) as body:
-        if is_json(request, body):
-            _reject_file_options(options)
-            codec = ArrayCodec(loaded, resolve_options(loaded, options), body, service.capacity)
-            return await predict_request(request, codec)
-        from logitserve.app.codecs.tables import FileCodec
+    body = await service.body_reader.read(request)
+    if is_json(request, body):
+        _reject_file_options(options)
+        codec = ArrayCodec(loaded, resolve_options(loaded, options), body, service.capacity)
+        return await predict_request(request, codec)
+    from logitserve.app.codecs.tables import FileCodec
 
-        upload, accept = check_upload(request, loaded, options, body), request.headers.get("accept", "")
-        return await predict_request(request, FileCodec(loaded, upload, accept, choose_option_formatter(request)))
+    upload, accept = check_upload(request, loaded, options, body), request.headers.get("accept", "")
+    return await predict_request(request, FileCodec(loaded, upload, accept, choose_option_formatter(request)))
 
 
 def _reject_file_options(options: BatchOptions) -> None:

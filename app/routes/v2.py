@@ -71,9 +71,9 @@ async def predict_tensors(request: Request) -> Response:
     service, loaded = get_service(request), await _find_model(request)
     if request.scope["query_string"]:
         raise InputError("This route takes no query. Send a threshold in `parameters`, and a version in the path.")
-    async with service.body_reader.read(request) as body:
-        json_length = request.scope[HEADERS_KEY].get(_HEADER_LENGTH_KEY)
-        return await predict_request(request, TensorCodec(loaded, body, json_length, service.capacity))
+    body = await service.body_reader.read(request)
+    json_length = request.scope[HEADERS_KEY].get(_HEADER_LENGTH_KEY)
+    return await predict_request(request, TensorCodec(loaded, body, json_length, service.capacity))
 
 
 @router.get("/v2", summary="Describe the server")

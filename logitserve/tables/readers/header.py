@@ -106,7 +106,9 @@ def drop_repeated_headers(batch: RecordBatch, names: Sequence[str] | None) -> Re
     """Files that were concatenated, and reports that were paged, repeat their header. Those lines are no rows."""
     if names is None or len(names) < 2 or batch.frame.dtypes[-1] not in (pl.String, MIXED):
         return batch
-    rows = (format_text(batch.get_column(-1)) == names[-1]).arg_true()
+    if not (is_last_name := format_text(batch.get_column(-1)) == names[-1]).any():  # `arg_true` runs a whole query.
+        return batch
+    rows = is_last_name.arg_true()
     for index, name in enumerate(names[:-1]):
         if not len(rows):
             return batch

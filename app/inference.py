@@ -21,6 +21,7 @@ class InferenceOptions(NamedTuple):
     explain: bool = False
     intervals: bool = True
     is_monitored: bool = True
+    reason_count: int = 0
 
 
 @dataclass(slots=True)
@@ -56,7 +57,9 @@ type Observer = Callable[[Sequence[Inference]], None]
 
 
 def resolve_options(loaded: LoadedModel, options: RowOptions) -> InferenceOptions:
-    return InferenceOptions(loaded.model.resolve_threshold(options.threshold), options.explain, True, options.monitored)
+    model = loaded.model
+    threshold, reason_count = model.resolve_threshold(options.threshold), model.resolve_reason_count(options.reasons)
+    return InferenceOptions(threshold, options.explain, True, options.monitored, reason_count)
 
 
 def infer[Item](loaded: LoadedModel, rows: Rows[Item], options: InferenceOptions) -> tuple[Inference, list[int]]:

@@ -56,6 +56,7 @@ class WriteKeywords(TypedDict, total=False):
 class PredictKeywords(TypedDict, total=False):
     threshold: float | None
     explain: bool | None
+    reasons: int | None
 
 
 class EvaluationKeywords(TypedDict, total=False):
@@ -89,12 +90,21 @@ class TrainingKeywords(TypedDict, total=False):
     linear: Names
     threshold: float | None
     sensitivity: float | None
+    cost_ratio: float | None
+    prevalence: float | None
+    adverse: Value | None
+    points: str | None
     l2: float | None
     trainer: Literal["gd", "sklearn"] | None
     learning_rate: float | None
     iterations: int | None
     seed: int | None
     max_weights: int | None
+
+
+class RecalibrationKeywords(TypedDict, total=False):
+    method: Literal["intercept", "slope"] | None
+    target: str | None
 
 
 class ImportKeywords(TypedDict, total=False):
@@ -108,10 +118,11 @@ class CoefficientKeywords(TypedDict, total=False):
 
 
 class ExportKeywords(TypedDict, total=False):
-    format: Literal["sql"] | None
+    format: Literal["sql", "table"] | None
     dialect: Literal["duckdb", "postgres", "postgresql", "sqlite", "spark", "bigquery", "snowflake"] | None
     table: str | None
     explain: bool | None
+    reasons: int | None
 
 
 def document_options[Function: Callable[..., object]](*groups: type[Options]) -> Callable[[Function], Function]:

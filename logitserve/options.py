@@ -24,6 +24,10 @@ def _wrap_scalar(value: object) -> object:
 
 Repeatable = Annotated[list[str], BeforeValidator(_wrap_scalar)]
 Probability = Annotated[float, Field(ge=0, le=1)]
+ReasonCount = Annotated[
+    int | None,
+    Field(ge=0, le=100, title="N", description="Add the N fields that most raise the log-odds of the adverse class."),
+]
 
 
 class PredictOptions(Options):
@@ -31,6 +35,7 @@ class PredictOptions(Options):
 
     threshold: Probability | None = Field(default=None, title="P", description="Overrides the model's threshold.")
     explain: bool = Field(default=False, description="Add each field's contribution to the log-odds.")
+    reasons: ReasonCount = None
 
 
 def make_option_error(name: str, message: MessageLike) -> OptionError:

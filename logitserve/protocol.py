@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from logitserve import exceptions
 from logitserve.messages import Message, Option
-from logitserve.model.artifact import Estimate, Histogram, ImportSummary, Provenance, TrainingSummary
+from logitserve.model.artifact import Estimate, Histogram, ImportSummary, Provenance, Recalibration, TrainingSummary
 from logitserve.model.coefficients import Coefficient
+from logitserve.model.decisions import PointScale
 from logitserve.model.derived import Derived
 from logitserve.model.effects import Effect
 from logitserve.model.features import Feature
@@ -88,6 +89,12 @@ class Explanation(Response):
     contributions: dict[str, float] = Field(description="By field, relative to the average training row.")
 
 
+class Reason(Response):
+    field: str
+    reason: str = Field(description="The field's `reason`, or else its label.")
+    contribution: float = Field(description="To the adverse class's log-odds, relative to the average training row.")
+
+
 class RowPrediction(Response):
     id: RowId | None = Field(default=None, description="The row's id, if it had one.")
     prediction: str
@@ -96,6 +103,9 @@ class RowPrediction(Response):
         description="For the positive class, or for each of more than two. Empty if the model has no covariance."
     )
     warnings: list[PredictionWarning]
+    points: float | None = Field(default=None, description="If the model has a point scale. More is better.")
+    reasons: list[Reason] | None = Field(default=None, description="With `reasons=N`: at most N, the strongest first.")
+    adverse: str | None = Field(default=None, description="With points or reasons: the class that they are about.")
     explanation: Explanation | None = Field(default=None, description="With `explain=true`.")
 
 
@@ -179,6 +189,10 @@ class ModelDetails(ModelSummary):
     baseline: dict[str, float] = Field(description="The metrics of a model with no features.")
     training: TrainingSummary | None
     imported: ImportSummary | None
+    recalibration: Recalibration | None = None
+    adverse: str | None = Field(default=None, description="The class that counts against a person.")
+    points: PointScale | None = None
+    has_reasons: bool = Field(default=False, description="Whether predictions take the option `reasons`.")
     provenance: Provenance
 
 

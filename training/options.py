@@ -1,15 +1,18 @@
 """How a model is fitted and validated."""
 
 import os
+import re
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from logitserve.messages import Option
 from logitserve.options import Options, Probability, Repeatable, make_option_error
 
 DEFAULT_L2 = 0.16  # a normal prior with standard deviation 2.5 on each weight
 _LINEAR_OPTIONS = ("trainer", "l2", "learning_rate", "iterations")  # Each implies terms="linear".
+_THRESHOLD_OPTIONS = ("threshold", "sensitivity", "cost_ratio")  # They exclude each other.
+TWO_CLASS_OPTIONS = (*_THRESHOLD_OPTIONS, "prevalence", "adverse", "points")
 
 
 class TrainingConfig(Options):
@@ -28,6 +31,26 @@ class TrainingConfig(Options):
     )
     sensitivity: Probability | None = Field(
         default=None, title="P", description="Set the threshold to detect this fraction of positives."
+    )
+    cost_ratio: float | None = Field(
+        default=None, gt=0, title="R", description="A missed positive costs R false alarms: threshold 1 / (1 + R)."
+    )
+    prevalence: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        title="P",
+        description="The population's share of positives, if rows were sampled by class.",
+    )
+    adverse: str | None = Field(
+        default=None,
+        title="CLASS",
+        description="The outcome that counts against a person. Default: the positive class.",
+    )
+    points: str | None = Field(
+        default=None,
+        title="600:50:20",
+        description="Add points: 600 at odds of 50 to 1 against the adverse class, and 20 more for each doubling.",
     )
     l2: float | None = Field(
         default=None, ge=0, le=1e12, title="X", description="The penalty of a linear model. Default: 0.16."
@@ -49,11 +72,21 @@ class TrainingConfig(Options):
         description="Reject a larger model. Default: 2000.",
     )
 
+    @field_validator("points")
+    @classmethod
+    def check_points(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(r"-?\d{1,9}(\.\d+)?(:(?=[0.]*[1-9])\d{1,9}(\.\d{1,9})?){2}", text):
+            message = (
+                t"{Option('points', text)} must be POINTS:ODDS:DOUBLING, such as 600:50:20, with the last two above 0."
+            )
+            raise make_option_error("points", message)
+        return text
+
     @model_validator(mode="after")
     def check_combination(self) -> Self:
-        if self.threshold is not None and self.sensitivity is not None:
-            raise make_option_error("sensitivity", t"Pass {Option('threshold')} or {Option('sensitivity')}, not both.")
-        if self.terms == "auto" and (names := self._list_linear_options()):
+        if len(rules := self._list_given(_THRESHOLD_OPTIONS)) > 1:
+            raise make_option_error(rules[1], t"Pass {Option(rules[0])} or {Option(rules[1])}, not both.")
+        if self.terms == "auto" and (names := self._list_given(_LINEAR_OPTIONS)):
             message = t"{Option(names[0])} is for a linear model. Omit it, or omit {Option('terms', 'auto')}."
             raise make_option_error(names[0], message)
         if self.learning_rate is not None and self.trainer == "sklearn":
@@ -63,7 +96,7 @@ class TrainingConfig(Options):
 
     @property
     def is_linear(self) -> bool:
-        return self.terms == "linear" or bool(self._list_linear_options())
+        return self.terms == "linear" or bool(self._list_given(_LINEAR_OPTIONS))
 
     @property
     def penalty(self) -> float | None:
@@ -77,19 +110,37 @@ class TrainingConfig(Options):
         return "gd" if self.learning_rate is not None else self.trainer or "newton"
 
     @property
-    def threshold_rule(self) -> Literal["default", "threshold", "sensitivity"]:
+    def threshold_rule(self) -> Literal["default", "threshold", "sensitivity", "cost_ratio"]:
+        if self.cost_ratio is not None:
+            return "cost_ratio"
         if self.sensitivity is not None:
             return "sensitivity"
         return "default" if self.threshold is None else "threshold"
 
+    @property
+    def fixed_threshold(self) -> float:
+        """The threshold, unless `sensitivity` sets it."""
+        if self.cost_ratio is not None:
+            return 1 / (1 + self.cost_ratio)
+        return 0.5 if self.threshold is None else self.threshold
+
     def override(self, other: Self) -> Self:
         """This configuration, with each option that was set in `other`."""
         given = other.model_dump(exclude_unset=True)
-        if given.keys() & {"threshold", "sensitivity"}:
-            given = {"threshold": None, "sensitivity": None} | given
+        if given.keys() & set(_THRESHOLD_OPTIONS):
+            given = dict.fromkeys(_THRESHOLD_OPTIONS) | given
         if other.terms == "auto":
             given |= dict.fromkeys(_LINEAR_OPTIONS)
         return self.model_copy(update=given)
 
-    def _list_linear_options(self) -> list[str]:
-        return [name for name in _LINEAR_OPTIONS if getattr(self, name) is not None]
+    def _list_given(self, names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if getattr(self, name) is not None]
+
+
+class RecalibrationOptions(Options):
+    """Recalibration"""
+
+    method: Literal["intercept", "slope"] = Field(
+        default="intercept", description="intercept (the default) shifts the log-odds; slope also scales them."
+    )
+    target: str | None = Field(default=None, title="COLUMN", description="The labels. Default: as in training.")

@@ -7,16 +7,20 @@ from datetime import UTC, datetime
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from tqdm import tqdm
 
-from logitserve.evaluation.baseline import compute_drift_baseline
+from logitserve.evaluation.baseline import add_drift_baseline
 from logitserve.evaluation.metrics import compute_baseline, estimate_metrics
-from logitserve.exceptions import InputError
+from logitserve.evaluation.sketch import multiply_weights
 from logitserve.interop.estimator import dump_estimator
-from logitserve.messages import MessageLike, Option
+from logitserve.messages import MessageLike
 from logitserve.model.artifact import Covariance, Estimate, ModelArtifact, TrainingSummary
+from logitserve.model.decisions import PointScale, match_class, require_two_classes
+from logitserve.model.encoding import Encoder, Encoding
 from logitserve.model.examples import choose_example
+from logitserve.model.reasons import compute_regressor_means
 from logitserve.reports.card.page import render_card
 from logitserve.training.data.dataset import Batch, Dataset
-from logitserve.training.options import TrainingConfig
+from logitserve.training.data.prevalence import ClassSampling, weight_to_population
+from logitserve.training.options import TWO_CLASS_OPTIONS, TrainingConfig
 from logitserve.training.solvers.covariance import Uncertainty, estimate_uncertainty
 from logitserve.training.solvers.fit import Fit
 from logitserve.training.solvers.fitting import ProgressCallback, fit_model
@@ -56,12 +60,13 @@ def train_model(name: str, dataset: Dataset, config: TrainingConfig) -> Training
 
 
 def _train_model(name: str, dataset: Dataset, config: TrainingConfig) -> TrainingResult:
-    if len(dataset.classes) > 2 and (config.threshold is not None or config.sensitivity is not None):
-        raise InputError(
-            t"{Option('threshold')} and {Option('sensitivity')} are for two classes; "
-            t"{dataset.target} has {len(dataset.classes)}."
-        )
+    for option in TWO_CLASS_OPTIONS:
+        if getattr(config, option) is not None:
+            require_two_classes(option, dataset.classes)
+    adverse = config.adverse and match_class("adverse", config.adverse, dataset.classes, dataset.spellings)
     specification = ModelSpecification.resolve(dataset.features, len(dataset.classes), config)
+    if config.prevalence is not None:
+        specification = replace(specification, sampling=ClassSampling.from_prevalence(dataset, config.prevalence))
     if config.solver != "newton" and not dataset.is_in_memory:
         dataset = replace(dataset, sample=Batch.concatenate(dataset.reduce(_wrap_batch)), batches=None)
     rows = TrainingSet.from_dataset(dataset)
@@ -79,7 +84,9 @@ def _train_model(name: str, dataset: Dataset, config: TrainingConfig) -> Trainin
             result.fit, rows, is_clustered=dataset.is_clustered, has_learnt_penalties=not config.is_linear
         )
     summary = _summarize_training(dataset, config, result, uncertainty, linear_result)
-    artifact = _build_artifact(name, dataset, rows.sample, result, uncertainty, summary)
+    artifact = _build_artifact(name, dataset, rows.sample, specification.sampling, result, uncertainty, summary)
+    points = None if config.points is None else PointScale.from_text(config.points)
+    artifact = artifact.model_copy(update={"adverse": adverse, "points": points})
     warnings = find_warnings(artifact, result.held_out, result.fit.degrees_of_freedom)
     card = render_card(artifact, result.held_out.sketches, dataset.notes, warnings, result.fit.cost_history)
     files = {"estimator.joblib": dump_estimator(artifact), "report.html": card.encode()}
@@ -133,6 +140,8 @@ def _summarize_training(
         converged=result.fit.is_converged,
         threshold_rule=config.threshold_rule,
         sensitivity=config.sensitivity,
+        cost_ratio=config.cost_ratio,
+        prevalence=config.prevalence,
         folds=result.held_out.fold_count,
         repeats=len(result.held_out.sketches),
         seed=config.seed,
@@ -145,26 +154,27 @@ def _summarize_training(
     )
 
 
+def _add_means(fit: Fit, sample: Batch) -> Encoding:
+    """Return the encoding with the average row, which contributions and reasons are measured from."""
+    means = {"means": fit.model.compute_column_means(sample).tolist()}
+    if any(imputer.weights for imputer in fit.imputers):
+        encoder, row_weights = Encoder(fit.features, fit.encoding), multiply_weights(sample.counts, sample.weights)
+        means["regressor_means"] = compute_regressor_means(encoder, sample.values, row_weights).tolist()
+    return fit.encoding.model_copy(update=means)
+
+
 def _build_artifact(
     name: str,
     dataset: Dataset,
     sample: Batch,
+    sampling: ClassSampling | None,
     result: _ValidatedFit,
     uncertainty: Uncertainty,
     summary: TrainingSummary,
 ) -> ModelArtifact:
-    fit = result.fit
-    probabilities = fit.model.compute_probabilities(sample.values)
-    drift_baseline = compute_drift_baseline(
-        dataset.features,
-        dataset.classes,
-        sample.values,
-        probabilities,
-        sample.counts,
-        sample.weights,
-        dataset.row_count,
-    )
-    return ModelArtifact(
+    fit, sample = result.fit, weight_to_population(sample, sampling)
+    model = fit.model.adjust_to_population(sampling)
+    artifact = ModelArtifact(
         name=name,
         description=dataset.description,
         trained_at=datetime.now(UTC),
@@ -177,11 +187,12 @@ def _build_artifact(
         threshold=result.held_out.threshold,
         features=dataset.features,
         example=choose_example(dataset.features, sample.values, sample.counts),
-        encoding=fit.encoding.model_copy(update={"means": fit.model.compute_column_means(sample).tolist()}),
-        weights=fit.model.weights.tolist(),
+        encoding=_add_means(fit, sample),
+        weights=model.weights.tolist(),
         covariance=Covariance.from_matrix(uncertainty.covariance),
         metrics=result.estimate_metrics(),
         baseline=compute_baseline(result.held_out.sketches[0].class_counts),
         training=summary,
-        **drift_baseline,
     )
+    probabilities = model.compute_probabilities(sample.values)
+    return add_drift_baseline(artifact, sample.values, probabilities, sample.counts, sample.weights, dataset.row_count)

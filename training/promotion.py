@@ -27,7 +27,8 @@ def find_regressions(result: TrainingResult, config: TrainingConfig, served: Mod
     if served.classes != new.classes:  # a breaking change, which leaves nothing to compare
         return []
     regressions = [*_compare_auc(served, new), *_compare_on_new_rows(served, result), *_compare_scales(served, new)]
-    if config.threshold is None and config.sensitivity is None:
+    regressions += _find_dropped_settings(served, new, config)
+    if config.threshold_rule == "default":
         regressions += _compare_threshold_rules(served, new)
     if not _is_fitted_on_bundled_table(served):  # The user's own table is from another population.
         regressions += [*_compare_row_counts(served, new), *_compare_class_odds(served, new)]
@@ -42,7 +43,20 @@ def _is_fitted_on_bundled_table(model: ModelArtifact) -> bool:
 def _get_threshold_rule(model: ModelArtifact) -> Option:
     if model.training and model.training.sensitivity is not None:
         return Option("sensitivity", model.training.sensitivity)
+    if model.training and model.training.cost_ratio is not None:
+        return Option("cost_ratio", model.training.cost_ratio)
     return Option("threshold", model.threshold)
+
+
+def _find_dropped_settings(served: ModelArtifact, new: ModelArtifact, config: TrainingConfig) -> Iterator[Message]:
+    settings = {
+        "prevalence": served.training.prevalence if served.training else None,
+        "points": served.points and str(served.points),
+        "adverse": served.adverse_class if served.adverse_class != new.adverse_class else None,
+    }
+    for name, value in settings.items():
+        if value is not None and getattr(config, name) is None:
+            yield Message(t"the served version has {Option(name, value)} and this one does not (pass it again)")
 
 
 def _compare_threshold_rules(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:
@@ -84,7 +98,7 @@ def _compare_class_odds(served: ModelArtifact, new: ModelArtifact) -> Iterator[M
     """Of the class whose odds changed most, among those with enough rows to rule out chance."""
     if served.training is None or new.training is None:
         return
-    summaries = served.training, new.training
+    summaries = served.recalibration or served.training, new.training
     counts = np.array([[summary.class_counts[name] for name in new.classes] for summary in summaries])
     shares = np.array([each.class_shares or row / row.sum() for each, row in zip(summaries, counts, strict=True)])
     shares = shares.clip(1e-12, 1 - 1e-12)

@@ -1,4 +1,4 @@
-"""What `train` prints."""
+"""What `train` and `recalibrate` print."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from logitserve.evaluation.evaluation_summary import format_estimate
 from logitserve.evaluation.metrics import METRIC_LABELS
 from logitserve.model.artifact import ModelArtifact, TrainingSummary
 from logitserve.model.coefficients import Coefficient, compute_coefficients
-from logitserve.model.names import format_list, format_table
+from logitserve.model.names import format_list, format_row_count, format_table
 from logitserve.model.terms import Interaction, Spline
 
 _MAX_COEFFICIENT_COUNT = 40
@@ -19,30 +19,57 @@ _COVARIANCE_NOTES = {"model": "", "robust": ", with robust standard errors", "cl
 def describe_results(model: ModelArtifact) -> str:
     training = model.training
     assert training is not None
-    lines = [*_describe_metrics(model, training), *_describe_terms(model), *_describe_coefficients(model, training)]
-    if model.threshold is not None:
-        aim = "" if training.sensitivity is None else f", set for {training.sensitivity * 100:g}% sensitivity"
-        lines.append(f"\nIt predicts {model.positive} from a probability of {model.threshold:.4g}{aim}.")
-    return "\n".join(lines)
-
-
-def _describe_metrics(model: ModelArtifact, training: TrainingSummary) -> list[str]:
-    names, lines = list(model.metrics), []
-    if model.positive and (share := training.class_counts[model.positive] / training.rows) < _RARE_SHARE:
-        names.sort(key=lambda name: (name != "sensitivity", name == "accuracy"))
+    method = f"{training.repeats} × {training.folds}-fold cross-validation"
+    if training.time_column is not None:
+        method = f"the later rows by {training.time_column}, each predicted from earlier ones"
+    lines = []
+    if training.prevalence is not None:
         lines.append(
-            f"\nOnly {share:.1%} of the rows are {model.positive}, so accuracy says little. "
+            f"\nEvery figure is for a population in which {training.prevalence * 100:g}% are {model.positive}."
+        )
+    lines += [*_describe_metrics(model, method, training.class_shares), *_describe_terms(model)]
+    return "\n".join([*lines, *_describe_coefficients(model, training), *_describe_decisions(model)])
+
+
+def describe_recalibration(model: ModelArtifact) -> str:
+    summary = model.recalibration
+    assert summary is not None
+    rows = [("intercept", format_estimate(summary.intercept))]
+    rows.append(("slope", format_estimate(summary.slope) or "1, not estimated"))
+    lines = [
+        f"Recalibrated {model.name} {model.provenance.parent} on {format_row_count(summary.rows)}",
+        f"\nThe new log-odds are intercept + slope × the old ones (95% intervals)\n{format_table(rows)}",
+        *_describe_metrics(model, f"{summary.folds}-fold cross-validation on these rows", summary.class_shares),
+    ]
+    return "\n".join([*lines, *_describe_decisions(model)])
+
+
+def _describe_decisions(model: ModelArtifact) -> list[str]:
+    if model.threshold is None:
+        return []
+    aim, training = "", model.training
+    if training and training.sensitivity is not None:
+        aim = f", set for {training.sensitivity * 100:g}% sensitivity"
+    elif training and training.cost_ratio is not None:
+        aim = f", since a miss costs {training.cost_ratio:g} times as much as a false alarm"
+    lines = [f"\nIt predicts {model.positive} from a probability of {model.threshold:.4g}{aim}."]
+    return [*lines, model.points.describe(model.adverse_class)] if model.points else lines
+
+
+def _describe_metrics(model: ModelArtifact, method: str, class_shares: list[float]) -> list[str]:
+    names, lines = list(model.metrics), []
+    if model.positive and class_shares[1] < _RARE_SHARE:
+        names.sort(key=lambda name: (name not in ("sensitivity", "precision"), name == "accuracy"))
+        lines.append(
+            f"\nOnly {class_shares[1]:.1%} of the rows are {model.positive}, so accuracy says little. "
             f"The model detects {model.metrics['sensitivity'].value:.1%} of them."
         )
     table = [["", "model", "baseline (always the most frequent class)"]]
     table += [[METRIC_LABELS[n], format_estimate(model.metrics[n]), f"{model.baseline[n]:.3f}"] for n in names]
-    if linear := training.linear_metrics:
+    if linear := model.training and model.training.linear_metrics:
         cells = ["linear model", *(f"{linear[name].value:.3f}" if name in linear else "" for name in names)]
         for row, cell in zip(table, cells, strict=True):
             row.insert(2, cell)
-    method = f"{training.repeats} × {training.folds}-fold cross-validation"
-    if training.time_column is not None:
-        method = f"the later rows by {training.time_column}, each predicted from earlier ones"
     return [*lines, f"\nHeld-out metrics ({method}, 95% intervals)", format_table(table)]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 
 from logitserve.model.predictor import Predictions, Predictor
+from logitserve.model.reasons import MIN_CONTRIBUTION
 from logitserve.protocol import RowId
 
 # Serialized JSON holds no control character, so one can stand for a number in a template.
@@ -35,6 +36,11 @@ class PredictionSerializer:
         self._starts = [b'"prediction":%b,%b' % (name, first_key) for name in self.classes]
         contributions = _make_object((feature.name for feature in model.features), _NUMBER)
         self._contribution_keys = (b',"contributions":' + contributions).split(_NUMBER)[:-1]
+        self._has_points, self._adverse = model.points is not None, b',"adverse":' + orjson.dumps(model.adverse_class)
+        self._reason_starts = [
+            orjson.dumps({"field": feature.name, "reason": text})[:-1] + b',"contribution":'
+            for feature, text in zip(model.features, model.reason_texts, strict=True)
+        ]
 
     def serialize_provenance(self, threshold: float | None) -> bytes:
         """Members of a JSON object, without the braces."""
@@ -46,14 +52,25 @@ class PredictionSerializer:
         return sum(map(len, keys)) + _BYTES_PER_NUMBER * len(keys)
 
     def serialize_rows(
-        self, predictions: Predictions, ids: Sequence[RowId | None] | None, *, explain: bool, separator: bytes
+        self,
+        predictions: Predictions,
+        ids: Sequence[RowId | None] | None,
+        *,
+        explain: bool,
+        reason_count: int,
+        separator: bytes,
     ) -> bytes:
         """The members of each row's JSON object, without the braces, and with `separator` between two rows."""
         row_count = len(predictions.predicted)
         if not row_count:
             return b""
         numbers, keys = [predictions.probabilities, predictions.intervals], self._keys
-        ends = self._serialize_warnings(predictions, b"" if explain else separator)
+        suffix = b"" if explain else separator
+        if reason_count or self._has_points:
+            decisions = self._serialize_decisions(predictions, reason_count, suffix)
+            ends = list(map(add, self._serialize_warnings(predictions, b""), decisions, strict=True))
+        else:
+            ends = self._serialize_warnings(predictions, suffix)
         if explain:
             explanation, get_class = self._predictor.explain(predictions), self.classes.__getitem__
             numbers += explanation.baseline[:, None], explanation.contributions
@@ -72,6 +89,23 @@ class PredictionSerializer:
         pieces.append(ends[-1].removesuffix(separator))
         text = orjson.dumps(np.concatenate(numbers, axis=1).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
         return (b"%%b%b%%b" % text[1:-1].replace(b",", b"%b")) % tuple(pieces)
+
+    def _serialize_decisions(self, predictions: Predictions, reason_count: int, suffix: bytes) -> list[bytes]:
+        """For each row, its points, its reasons and the adverse class, and `suffix`."""
+        texts = [self._adverse + suffix] * len(predictions.predicted)
+        if reason_count:
+            reasons = self._predictor.find_reasons(predictions, reason_count)
+            rows = map(self._serialize_reasons, reasons.fields.tolist(), reasons.contributions.tolist(), strict=True)
+            texts = list(map(add, rows, texts, strict=True))
+        if self._has_points:
+            points = self._predictor.compute_points(predictions).tolist()
+            texts = list(map(b',"points":%r%b'.__mod__, zip(points, texts, strict=True)))
+        return texts
+
+    def _serialize_reasons(self, fields: list[int], contributions: list[float]) -> bytes:
+        pairs = zip(fields, contributions, strict=True)
+        objects = [b"%b%r}" % (self._reason_starts[field], each) for field, each in pairs if each > MIN_CONTRIBUTION]
+        return b',"reasons":[%b]' % b",".join(objects)
 
     def _serialize_warnings(self, predictions: Predictions, suffix: bytes) -> list[bytes]:
         """For each row, the text from its last interval to the end of its warnings, and `suffix`."""

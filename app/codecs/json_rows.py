@@ -121,6 +121,10 @@ def serialize_objects(inference: Inference, options: InferenceOptions, *, has_pr
     end = b",%b}" % serializer.serialize_provenance(options.threshold) if has_provenance else b"}"
     # Serialized JSON holds no line end, so one can separate the rows.
     text = serializer.serialize_rows(
-        inference.predictions, inference.ids, explain=options.explain, separator=end + b"\n{"
+        inference.predictions,
+        inference.ids,
+        explain=options.explain,
+        reason_count=options.reason_count,
+        separator=end + b"\n{",
     )
     return (b"{%b%b" % (text, end)).split(b"\n") if text else []

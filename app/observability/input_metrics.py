@@ -91,4 +91,5 @@ class InputMetrics(Collector):
 
 def _list_bounds(feature: Feature, histogram: Histogram) -> Floats:
     """In sort order. Any valid value is in the bin of the first bound that is not below it."""
-    return np.unique([*feature.list_bin_bounds(histogram.edges), np.nan])
+    range_bounds = [np.nextafter(histogram.range[0], -np.inf), histogram.range[1]] if histogram.range else []
+    return np.unique([*feature.list_bin_bounds(histogram.edges), *range_bounds, np.nan])

@@ -186,8 +186,8 @@ def _build_outcomes(model: ModelArtifact) -> Schema:
 
 
 def _build_parameters(group: type[Options], model: ModelArtifact) -> list[Schema]:
-    parameters = list_parameters(group)
-    return [each for each in parameters if each["name"] != "threshold" or model.threshold is not None]
+    is_supported = {"threshold": model.threshold is not None, "reasons": model.has_reasons}
+    return [each for each in list_parameters(group) if is_supported.get(each["name"], True)]
 
 
 def _build_file_content(example: Schema) -> Schema:

@@ -61,6 +61,8 @@ def _collect_fields(loaded: LoadedModel) -> dict[str, Any]:
     return dict(model) | {
         "version": loaded.version,
         "positive": model.positive,
+        "adverse": model.adverse_class,
+        "has_reasons": model.has_reasons,
         "beats_baseline": verdict,
         "example": complete_example(model),
         "derived": model.encoding.derived,

@@ -90,6 +90,8 @@ def get_model_metadata(request: Request, loaded: RequestedModel) -> ModelMetadat
     output_names: list[OutputName] = ["predict", "predict_proba"]
     if loaded.predictor.interval_classes:
         output_names += INTERVAL_OUTPUTS
+    if model.points:
+        output_names.append("points")
     return ModelMetadata(
         name=model.name,
         versions=get_service(request).registry.list_versions(loaded),

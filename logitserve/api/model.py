@@ -14,19 +14,21 @@ from logitserve.keywords import (
     FilePath,
     IndexedFrame,
     PredictKeywords,
+    RecalibrationKeywords,
     SourceKeywords,
     TableSource,
     WriteKeywords,
     document_options,
 )
-from logitserve.messages import Notifier, OptionFormatter, format_keywords
+from logitserve.messages import Message, Notifier, OptionFormatter, OptionGroup, format_keywords
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.predictor import Predictor
 from logitserve.options import PredictOptions, parse_options
-from logitserve.store.publishing import Publication, RegressionCheck, publish_version
+from logitserve.store.publishing import Publication, RegressionCheck, compute_version, publish_version
 from logitserve.store.versions import Directory, Store
 from logitserve.tables.options import SourceOptions, WriteOptions
+from logitserve.training.options import RecalibrationOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -43,6 +45,9 @@ class _ScoreKeywords(PredictKeywords, SourceKeywords, WriteKeywords): ...
 
 
 class _EvaluateKeywords(EvaluationKeywords, SourceKeywords): ...
+
+
+class _RecalibrateKeywords(RecalibrationKeywords, SourceKeywords): ...
 
 
 class Model:
@@ -162,7 +167,11 @@ class Model:
         self, table: TableSource, *, notify: Notifier = emit_warning, **options: Unpack[_EvaluateKeywords]
     ) -> dict[str, Any]:
         """What `logitserve evaluate --json` gives."""
-        return self.compute_evaluation(table, notify=notify, **options).model_dump(mode="json")
+        from logitserve.evaluation.evaluation_summary import suggest_recalibration
+
+        evaluation = self.compute_evaluation(table, notify=notify, **options)
+        evaluation = suggest_recalibration(evaluation, options, _format_recalibration_call)
+        return evaluation.model_dump(mode="json")
 
     @document_options(EvaluationOptions, SourceOptions)
     def compute_evaluation(
@@ -190,12 +199,34 @@ class Model:
                 file.write(render_report(evaluation, format_options).encode())
         return evaluation
 
+    @document_options(RecalibrationOptions, SourceOptions)
+    def recalibrate(
+        self,
+        table: TableSource,
+        *,
+        notify: Notifier = emit_warning,
+        format_options: OptionFormatter = format_keywords,
+        **options: Unpack[_RecalibrateKeywords],
+    ) -> Model:
+        """Return a new version whose log-odds fit the labels of `table`. Nothing is stored until its `save`."""
+        from logitserve.training.recalibration.pipeline import recalibrate_model
+
+        recalibrating, reading = parse_options(options, RecalibrationOptions, SourceOptions)
+        result = recalibrate_model(table, self.artifact, self.version, recalibrating, reading, format_options)
+        for warning in result.warnings:
+            notify(Message(warning))
+        return Model(result.artifact, compute_version(result.artifact), result.files, self._store)
+
     @document_options(ExportOptions)
     def export(self, **options: Unpack[ExportKeywords]) -> str:
-        """The model as one SQL query over `table`, in `dialect`."""
+        """The model as one SQL query over `table`, in `dialect`; or, with `format="table"`, as CSV."""
         from logitserve.interop.sql.export import export_sql
+        from logitserve.interop.table_export import export_table
 
-        return export_sql(self.artifact, self.version, *parse_options(options, ExportOptions))
+        (exporting,) = parse_options(options, ExportOptions)
+        if exporting.format == "table":
+            return export_table(self.artifact)
+        return export_sql(self.artifact, self.version, exporting)
 
     def save(self, models_directory: Directory = None, *, promote: bool = True, note: str | None = None) -> str:
         """Store this version, by default in the store that it came from, and return it.
@@ -220,6 +251,10 @@ class Model:
         stored = publication.stored
         self.artifact, self.version, self._files = stored.model, stored.version, stored.read_files()
         return publication
+
+
+def _format_recalibration_call(options: OptionGroup) -> str:
+    return f"model.recalibrate({', '.join(filter(None, ['table', format_keywords(options)]))})"
 
 
 def load_model(name: str, version: str | None = None, models_directory: Directory = None) -> Model:

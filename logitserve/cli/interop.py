@@ -27,7 +27,9 @@ def add_commands(commands: Commands) -> None:
     add("--data", metavar="FILE", default=argparse.SUPPRESS, help="with --sklearn: rows that the pipeline takes")
     add_publishing_arguments(add)
 
-    add_model_arguments(add_command(commands, run_export, "Print a model as one SQL query.", ExportOptions))
+    add_model_arguments(
+        add_command(commands, run_export, "Print a model as one SQL query, or as a table.", ExportOptions)
+    )
 
 
 def run_import(
@@ -49,5 +51,10 @@ def run_import(
 
 
 def run_export(name: str, version: str | None, models: str | None, **options: Any) -> None:
-    # The query is UTF-8 whatever the terminal's encoding: an escaped level would no longer match.
-    sys.stdout.buffer.write(logitserve.load_model(name, version, models).export(**options).encode())
+    model = logitserve.load_model(name, version, models)
+    # The text is UTF-8 whatever the terminal's encoding: an escaped level would no longer match.
+    sys.stdout.buffer.write(model.export(**options).encode())
+    if options.get("format") == "table":
+        print_note(f'The log-odds are those of "{model.artifact.positive}".')
+        if model.artifact.points:
+            print_note(model.artifact.points.describe(model.artifact.adverse_class))

@@ -34,7 +34,10 @@ def compute_histogram(feature: Feature, column: Floats, counts: Floats | None = 
     is_quantity = ~np.isnan(feature.mask_special(column)) & feature.is_number
     edges = _choose_edges(column[is_quantity], None if counts is None else counts[is_quantity])
     totals = np.bincount(_assign_stored_bins(feature, edges, column), counts, len(feature.list_bin_labels(edges)) + 2)
-    return Histogram(edges=edges, shares=(totals / totals.sum()).tolist())
+    low, high = feature.seen_range
+    own_range = column[is_quantity].min(initial=low), column[is_quantity].max(initial=high)
+    shares = (totals / totals.sum()).tolist()
+    return Histogram(edges=edges, shares=shares, range=None if own_range == (low, high) else own_range)
 
 
 def list_monitored_variables(model: ModelArtifact) -> list[tuple[int, Feature, Histogram]]:
@@ -70,7 +73,7 @@ def assign_bins(feature: Feature, histogram: Histogram, column: Floats) -> Integ
     """The bins are those of `list_bin_labels`."""
     bins = _assign_stored_bins(feature, histogram.edges, column)
     if feature.is_number:
-        (low, high), column = feature.seen_range, feature.mask_special(column)
+        (low, high), column = histogram.range or feature.seen_range, feature.mask_special(column)
         bins[(column < low) & (column > -np.inf)] = len(histogram.shares)
         bins[(column > high) & (column < np.inf)] = len(histogram.shares) + 1
     return bins

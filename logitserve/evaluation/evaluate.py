@@ -88,7 +88,9 @@ def _list_notes(table: Table, reader: RowReader, summary: BatchSummary) -> list[
     notes: list[MessageLike] = []
     if sketch.failed_count:
         notes.append(f"{format_row_count(sketch.failed_count)} could not be scored. The first is {summary.first_error}")
-    notes += reader.list_weight_notes()
+    for index in (reader.count_column, reader.weight_column):
+        if index is not None:
+            notes.append(f"Rows are weighted by {reader.model.layout.names[index]}, as in training.")
     if not sketch.observed.input_row_count:
         notes.append(reader.describe_missing_labels(table, "only drift is measured"))
     elif row.probability * sketch.observed.tables[0].counts.sum() < _OUTLIER_SIGNIFICANCE_LEVEL and row.location:

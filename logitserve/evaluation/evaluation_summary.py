@@ -1,15 +1,17 @@
 """What `evaluate` and `monitor` print."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from logitserve.evaluation.calibration import Calibration
 from logitserve.evaluation.curves import Decile
 from logitserve.evaluation.drift import MAJOR_PSI, MODERATE_PSI, Drift
 from logitserve.evaluation.metrics import METRIC_LABELS
 from logitserve.evaluation.results import MIN_SUBGROUP_ROWS, Comparison, Evaluation, Subgroup
-from logitserve.messages import Message, join_messages
+from logitserve.messages import Message, Option, OptionFormatter, join_messages
 from logitserve.model.artifact import Estimate
 from logitserve.model.names import format_list, format_row_count, format_table, truncate_text
+from logitserve.tables.options import SourceOptions
 
 
 def describe_evaluation(evaluation: Evaluation) -> Message:
@@ -44,6 +46,28 @@ def list_check_failures(evaluation: Evaluation) -> list[str]:
     if drifted := [name for name, drift in _collect_drifts(evaluation).items() if drift.is_significant]:
         failures.append(f"there is drift in {format_list(drifted)}")
     return failures
+
+
+def suggest_recalibration(
+    evaluation: Evaluation, given: Mapping[str, Any], format_command: OptionFormatter
+) -> Evaluation:
+    """Add a note with the remedy for `miscalibrated`. It repeats those of the `given` options that read the table."""
+    calibration = evaluation.calibration
+    if calibration is None or not calibration.faults or evaluation.positive is None:
+        return evaluation
+    if calibration.intercept is None or ("slope" in calibration.faults and (calibration.slope or 0) <= 0):
+        return evaluation  # Recalibration needs both classes, in the right order.
+    options = [Option("method", "slope")] if "slope" in calibration.faults else []
+    for name in ("target", *SourceOptions.model_fields):
+        value = given.get(name)
+        values = [f"{key}={each}" for key, each in value.items()] if isinstance(value, Mapping) else value
+        options += [
+            Option(name, each)
+            for each in (values if isinstance(values, list | tuple) else [values])
+            if each is not None
+        ]
+    note = Message(f"To correct the probabilities: {format_command(tuple(options))}")
+    return evaluation.model_copy(update={"notes": [*evaluation.notes, note]})
 
 
 def format_estimate(estimate: Estimate | None) -> str:

@@ -102,10 +102,6 @@ class RowReader:
                 raise
             return None
 
-    def list_weight_notes(self) -> list[str]:
-        indices = [index for index in (self.count_column, self.weight_column) if index is not None]
-        return [f"Rows are weighted by {self.model.layout.names[index]}, as in training." for index in indices]
-
     def describe_missing_labels(self, table: Table, consequence: str) -> Message:
         layout = self.model.layout
         candidates = [

@@ -193,6 +193,7 @@ def build_evaluation(
         notes.append("The model has no training histograms, so drift is not measured.")
     drift, probability_drift = _assess_all_drift(artifact, sketch)
     row_count = sketch.expected.input_row_count + sketch.failed_count
+    failed_share = sketch.failed_count / max(1, row_count)
     return Evaluation(
         model=artifact.name,
         version=version,
@@ -202,9 +203,7 @@ def build_evaluation(
         rows=row_count,
         failed=sketch.failed_count,
         labelled=observed.input_row_count,
-        calibration=assess_calibration(observed, artifact.classes, sketch.failed_count / row_count)
-        if has_labels
-        else None,
+        calibration=assess_calibration(observed, artifact.classes, failed_share) if has_labels else None,
         metrics=metrics or None,
         baseline=compute_baseline(observed.class_counts) if has_labels else None,
         training_metrics=artifact.metrics,
@@ -221,7 +220,8 @@ def build_evaluation(
 def _assess_all_drift(artifact: ModelArtifact, sketch: EvaluationSketch) -> tuple[dict[str, Drift], Drift | None]:
     row_count = artifact.effective_rows or artifact.reference_row_count
     test_count = len(sketch.feature_counts) + len(sketch.probability_counts)
-    group_count = artifact.training.group_count if artifact.training else None
+    summary = artifact.recalibration or artifact.training
+    group_count = summary.group_count if summary else None
     assess = partial(assess_drift, test_count=test_count, training_group_count=group_count)
     # Weighted counts are scaled to add up to the effective number of rows, (Σw)² / Σw².
     scale = sketch.weight_sums[0] / sketch.weight_sums[1] if sketch.weight_sums.all() else 1.0

@@ -113,7 +113,7 @@ class PredictionSketch:
                 clusters[rows],
                 labels[rows] == index,
                 predicted[rows] == index,
-                _compute_logits(probabilities[rows], index),
+                compute_logits(probabilities[rows], index),
                 counts[rows],
                 totals[rows],
                 variance_weights[rows],
@@ -135,7 +135,7 @@ class PredictionSketch:
         for index in list_scored_classes(class_count):
             shares = np.stack([probabilities[:, index], 1 - probabilities[:, index]])
             sums = ((shares * counts * weights**power).ravel().clip(_MIN_PROBABILITY) for power in range(3))
-            is_predicted, logits = np.tile(predicted == index, 2), np.tile(_compute_logits(probabilities, index), 2)
+            is_predicted, logits = np.tile(predicted == index, 2), np.tile(compute_logits(probabilities, index), 2)
             clusters, is_positive = np.zeros(2 * row_count, dtype=np.intp), np.repeat([True, False], row_count)
             tables.append(
                 ScoreTable(clusters, is_positive, is_predicted, logits, *sums).limit_size(row_count, class_count)
@@ -191,7 +191,7 @@ def list_scored_classes(class_count: int) -> range:
     return range(1 if class_count == 2 else 0, class_count)
 
 
-def _compute_logits(probabilities: Floats, index: int) -> Floats:
+def compute_logits(probabilities: Floats, index: int) -> Floats:
     own = probabilities[:, index]
     rest = probabilities[:, 0] if probabilities.shape[1] == 2 else 1 - own
     logits: Floats = np.log(np.maximum(own, _MIN_PROBABILITY) / np.maximum(rest, _MIN_PROBABILITY))

@@ -8,6 +8,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from logitserve.messages import Option
+from logitserve.model.decisions import PointScale, require_two_classes
 from logitserve.model.encoding import Encoding, make_regressor_terms
 from logitserve.model.features import Date, Feature, Floats, FrozenModel, Number
 from logitserve.options import make_option_error
@@ -28,6 +30,7 @@ class Histogram(FrozenModel):
 
     edges: list[float]
     shares: list[float]
+    range: tuple[float, float] | None = Field(default=None, description="Of the rows, if beyond that of training.")
 
 
 class Covariance(FrozenModel):
@@ -63,8 +66,10 @@ class TrainingSummary(FrozenModel):
     learning_rate: float | None
     iterations: int
     converged: bool
-    threshold_rule: Literal["default", "threshold", "sensitivity"] = "default"
+    threshold_rule: Literal["default", "threshold", "sensitivity", "cost_ratio"] = "default"
     sensitivity: float | None
+    cost_ratio: float | None = None
+    prevalence: float | None = Field(default=None, description="Of the population, if the table was sampled by class.")
     folds: int
     repeats: int
     seed: int
@@ -82,6 +87,19 @@ class ImportSummary(FrozenModel):
     source: Literal["scikit-learn", "coefficients"]
     rows: int | None = Field(default=None, description="Of the table that gave the schema and the histograms.")
     description: str = ""
+
+
+class Recalibration(FrozenModel):
+    """The log-odds are `intercept` + `slope` × those of the parent. The metrics and histograms are of this table."""
+
+    method: Literal["intercept", "slope"]
+    intercept: Estimate
+    slope: Estimate | None
+    rows: int
+    class_counts: dict[str, int]
+    class_shares: list[float] = Field(description="Weighted, as the held-out metrics are.")
+    group_count: int | None
+    folds: int
 
 
 class Provenance(FrozenModel):
@@ -105,6 +123,7 @@ class ModelArtifact(FrozenModel):
     id_columns: list[str] = Field(default=[], description="The columns whose ids grouped the training rows.")
     threshold: float | None
     adverse: str | None = Field(default=None, description="The class that counts against a person, if it was named.")
+    points: PointScale | None = None
     features: list[Feature] = Field(min_length=1)
     example: dict[str, bool | int | float | str]
     encoding: Encoding
@@ -115,6 +134,7 @@ class ModelArtifact(FrozenModel):
     training: TrainingSummary | None = None
     imported: ImportSummary | None = None
     histograms: dict[str, Histogram] = Field(default={}, description="By variable.")
+    recalibration: Recalibration | None = None
     probability_histograms: dict[str, Histogram] = Field(default={}, description="By class.")
     effective_rows: float | None = Field(
         default=None,
@@ -130,6 +150,20 @@ class ModelArtifact(FrozenModel):
         return self.adverse or self.positive
 
     @property
+    def adverse_sign(self) -> int:
+        """The factor that turns log-odds of the positive class into those of the adverse class."""
+        return 1 if self.adverse_class == self.positive else -1
+
+    @property
+    def has_reasons(self) -> bool:
+        """Reasons need two classes, and an average training row."""
+        return self.positive is not None and bool(self.encoding.means)
+
+    @property
+    def reason_texts(self) -> list[str]:
+        return [feature.reason or feature.label for feature in self.features]
+
+    @property
     def variables(self) -> dict[str, Feature]:
         """What terms read, by name: the features, and then what is derived from their dates."""
         return {each.name: each for each in (*self.features, *self.encoding.derived)}
@@ -137,7 +171,7 @@ class ModelArtifact(FrozenModel):
     @property
     def reference_row_count(self) -> int:
         """The number of rows behind the histograms."""
-        summary = self.training or self.imported
+        summary = self.recalibration or self.training or self.imported
         return (summary.rows or 0) if summary else 0
 
     def resolve_threshold(self, override: float | None) -> float | None:
@@ -147,6 +181,13 @@ class ModelArtifact(FrozenModel):
             message = f"A threshold is for two classes. {self.name} has {len(self.classes)}, and the likeliest wins."
             raise make_option_error("threshold", message)
         return override
+
+    def resolve_reason_count(self, count: int | None) -> int:
+        if count and not self.has_reasons:
+            require_two_classes("reasons", self.classes)
+            message = t"{Option('reasons')} needs an average training row, but {self.name} was imported without data."
+            raise make_option_error("reasons", message)
+        return count or 0
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:

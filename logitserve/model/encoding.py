@@ -36,6 +36,9 @@ class Encoding(FrozenModel):
     regressor_clips: dict[str, tuple[float, float]] = Field(
         default={}, description="By field, the range to which the imputers clip it."
     )
+    regressor_means: list[float] = Field(
+        default=[], description="Of each column that the imputers read, in training. Empty if none has weights."
+    )
     directions: dict[str, Direction] = Field(default={}, description="By field, the direction that the fit imposed.")
     means: list[float] = Field(
         default=[], description="Of each column in training. If empty, contributions are relative to the intercept."
@@ -113,6 +116,13 @@ class Encoder:
     def impute(self, values: Floats) -> Floats:
         """The variables on the model's scale, with an estimate for each missing number. It may be `values` itself."""
         return self._estimate_missing(self._rescale(self.derive(values)))
+
+    def encode_regressors(self, values: Floats) -> Floats:
+        """The columns that `Imputer.weights` multiply, as a dense matrix. An imputer must have weights."""
+        assert self._regressors is not None
+        variables = self.derive(values)
+        scaled = self._rescale(variables)
+        return self._regressors.build(variables, np.where(np.isnan(scaled), self._means, scaled)).to_dense()
 
     def _rescale(self, variables: Floats) -> Floats:
         """Apply each transform, and put the imputer's mean in place of each special code."""

@@ -16,6 +16,7 @@ from logitserve.model.design import CELLS_PER_CHUNK, LinearMap, split_rows
 from logitserve.model.encoding import Encoder
 from logitserve.model.features import Booleans, Floats, Integers
 from logitserve.model.prediction_warnings import RangeChecker, list_warnings
+from logitserve.model.reasons import ReasonFinder, Reasons
 from logitserve.model.validation import Validator, is_any
 from logitserve.model.variance import LogitCovariance
 
@@ -163,6 +164,23 @@ class Predictor:
     def explain(self, predictions: Predictions) -> Explanation:
         has_missing = predictions.warning_mask is not None
         return self._explainer.explain(predictions.values, predictions.probabilities, has_missing=has_missing)
+
+    def find_reasons(self, predictions: Predictions, count: int) -> Reasons:
+        """The model must have reasons. A row gets at most one for each field."""
+        contributions, has_missing = self.explain(predictions).contributions, predictions.warning_mask is not None
+        return self._reason_finder.find_reasons(predictions.values, contributions, count, has_missing=has_missing)
+
+    def compute_points(self, predictions: Predictions) -> Floats:
+        """The model must have a point scale."""
+        assert self.model.points is not None
+        scale, probabilities = self.model.points, predictions.probabilities
+        logits = np.log(probabilities[:, 1] / probabilities[:, 0])
+        points: Floats = scale.offset - self.model.adverse_sign * scale.factor * logits
+        return points
+
+    @cached_property
+    def _reason_finder(self) -> ReasonFinder:
+        return ReasonFinder(self.model, self.encoder)
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -13,6 +13,7 @@ from logitserve.messages import OptionFormatter
 from logitserve.model.features import Booleans, Floats
 from logitserve.model.names import normalize_name
 from logitserve.model.predictor import Predictions, Predictor
+from logitserve.model.reasons import MIN_CONTRIBUTION
 from logitserve.options import PredictOptions
 from logitserve.scoring.layout import Layout, match_columns
 from logitserve.tables.cells import make_null_text
@@ -35,6 +36,7 @@ class Scorer:
     predictor: Predictor
     threshold: float | None
     explains: bool
+    reason_count: int
     format_options: OptionFormatter
 
     @classmethod
@@ -48,15 +50,19 @@ class Scorer:
     ) -> Self:
         model = predictor.model
         threshold = model.resolve_threshold(options.threshold)
+        reason_count = model.resolve_reason_count(options.reasons)
         layout = match_columns(table, model.features, model.target, model.spellings)
         if writing and writing.dialect == "input":
             layout = replace(layout, displays_header=True)
-        return cls(layout, predictor, threshold, options.explain, format_options)
+        return cls(layout, predictor, threshold, options.explain, reason_count, format_options)
 
     def list_added_names(self) -> list[str]:
         model = self.predictor.model
         names = ["prediction", *(f"probability_{name}" for name in model.classes)]
         names += [f"{side}_{name}" for name in self.predictor.interval_classes for side in ("low", "high")]
+        names += ["points"] if model.points else []
+        names += [f"reason_{number + 1}" for number in range(self.reason_count)]
+        names += ["adverse"] if model.points or self.reason_count else []
         if self.explains:
             names += ["explained_class", "explained_versus", "baseline"]
             names += [f"contribution_{feature.name}" for feature in model.features]
@@ -101,11 +107,22 @@ class Scorer:
         classes = pl.Series(self.predictor.model.classes)
         columns = [classes[predictions.predicted]]
         columns += map(pl.Series, [*predictions.probabilities.T, *predictions.intervals.T])
+        columns += self._build_decision_columns(predictions)
         if self.explains:
             explanation = self.predictor.explain(predictions)
             columns += [classes[explanation.subject], classes[explanation.versus]]
             columns += map(pl.Series, [explanation.baseline, *explanation.contributions.T])
         return [*columns, self._format_warnings(predictions)]
+
+    def _build_decision_columns(self, predictions: Predictions) -> list[pl.Series]:
+        model, row_count = self.predictor.model, len(predictions.values)
+        columns = [pl.Series(self.predictor.compute_points(predictions))] if model.points else []
+        if self.reason_count:
+            reasons = self.predictor.find_reasons(predictions, self.reason_count)
+            indices = np.where(reasons.contributions > MIN_CONTRIBUTION, reasons.fields + 1, 0)
+            columns += map(pl.Series([None, *model.reason_texts]).gather, indices.T)
+            columns += [make_null_text(row_count)] * (self.reason_count - indices.shape[1])
+        return [*columns, pl.repeat(model.adverse_class, row_count, eager=True)] if columns else []
 
     def _format_warnings(self, predictions: Predictions) -> pl.Series:
         """Each distinct combination of warnings is written once."""

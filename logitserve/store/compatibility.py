@@ -27,7 +27,8 @@ def find_breaking_changes(served: ModelArtifact, new: ModelArtifact) -> list[Mes
         changes.append(f"its classes are {format_list(new.classes)}, not {format_list(served.classes)}")
     elif served.positive != new.positive:
         changes.append(f"its positive class is {new.positive}, not {served.positive}")
-    if new.metrics and new.baseline and not beats_baseline(new):
+    # A recalibration ranks rows as its parent does, and its table may be too small to show that it is of use.
+    if new.recalibration is None and not beats_baseline(new):
         changes.append(
             f"its held-out log-loss, {new.metrics['log_loss'].value:.3f}, "
             f"is no better than the baseline's ({new.baseline['log_loss']:.3f})"

@@ -11,6 +11,7 @@ from sqlglot import exp
 from logitserve.exceptions import InputError
 from logitserve.interop.options import ExportOptions
 from logitserve.interop.sql.export import export_sql
+from logitserve.model.decisions import PointScale
 from logitserve.model.encoding import Encoding, Imputer
 from logitserve.model.features import Category, Number
 from logitserve.model.predictor import Predictor
@@ -28,7 +29,7 @@ COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BO
 def run_query(request):
     """Scores `rows` in a real database, and gives each result as a dict."""
 
-    def run(model, rows, *, types=None, explain=False):
+    def run(model, rows, *, types=None, **options):
         types = types or ["TEXT" if f.unseen_index else COLUMN_TYPES[f.type] for f in model.features]
         names = ['"{}"'.format(feature.name.replace('"', '""')) for feature in model.features]
         columns = ", ".join(f"{name} {type_name}" for name, type_name in zip(names, types, strict=True))
@@ -37,7 +38,7 @@ def run_query(request):
         cursor.execute(f'CREATE TABLE "my table" (id INTEGER, {columns})')
         placeholders = ", ".join(["%s" if request.param == "postgres" else "?"] * (1 + len(names)))
         cursor.executemany(f'INSERT INTO "my table" VALUES ({placeholders})', [[i, *r] for i, r in enumerate(rows)])
-        cursor.execute(export_sql(model, "v", ExportOptions(dialect=request.param, table="my table", explain=explain)))
+        cursor.execute(export_sql(model, "v", ExportOptions(dialect=request.param, table="my table", **options)))
         header = [column[0] for column in cursor.description]
         return [dict(zip(header, row, strict=True)) for row in sorted(cursor.fetchall(), key=lambda row: row[0])]
 
@@ -101,6 +102,21 @@ def test_random_models_give_the_predictors_results(run_query, seed):
     np.testing.assert_allclose(get_columns(results, probability_names), predictions.probabilities, atol=1e-9, rtol=0)
     parts = np.column_stack([explanation.baseline, explanation.contributions])
     np.testing.assert_allclose(get_columns(results, part_names), parts, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", [0, 4, 5, 7])
+def test_points_and_reasons_equal_the_predictors(run_query, seed):
+    model = make_model(seed, class_count=2, names=NAMES[:4], is_extended=seed > 2)
+    model = model.model_copy(update={"points": PointScale.from_text("600:50:20"), "adverse": model.classes[seed % 2]})
+    values, predictor = make_values(model.features, 40, seed), Predictor(model)
+    rows = [list(map(format_cell, model.features, row, strict=True)) for row in values.tolist()]
+    results = run_query(model, rows, reasons=5)
+    predictions = predictor.predict(values)
+    np.testing.assert_allclose([row["points"] for row in results], predictor.compute_points(predictions), atol=1e-7)
+    reasons = predictor.find_reasons(predictions, 5)
+    for row, fields, contributions in zip(results, reasons.fields, reasons.contributions, strict=True):
+        expected = [NAMES[field] for field in fields[contributions > 1e-12]]
+        assert [row[f"reason_{number}"] for number in range(1, 6)] == expected + [None] * (5 - len(expected))
 
 
 @pytest.mark.parametrize("pooled", [False, True])

@@ -1,7 +1,7 @@
 """The result of one fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from logitserve.optimization.linear_algebra import Cholesky
 from logitserve.optimization.loss import make_logit_map
 from logitserve.optimization.matrix import MatrixEncoder
 from logitserve.training.data.dataset import Batch
+from logitserve.training.data.prevalence import ClassSampling
 from logitserve.training.solvers.parametrization import Block, build_transform, expand_penalties, list_terms
 from logitserve.training.solvers.training_set import compute_row_weights, iterate_designs
 
@@ -30,6 +31,9 @@ class PointModel:
 
     def compute_probabilities(self, values: Floats) -> Floats:
         return compute_probabilities(self.compute_logits(values))
+
+    def adjust_to_population(self, sampling: ClassSampling | None) -> PointModel:
+        return self if sampling is None else replace(self, weights=sampling.shift_intercept(self.weights))
 
     def compute_column_means(self, batch: Batch) -> Floats:
         row_weights = compute_row_weights(batch)

@@ -10,6 +10,7 @@ from logitserve.model.features import Feature, Number
 from logitserve.model.names import format_list, normalize_name
 from logitserve.model.terms import ModelTerm
 from logitserve.options import make_option_error
+from logitserve.training.data.prevalence import ClassSampling
 from logitserve.training.options import TrainingConfig
 
 
@@ -22,6 +23,7 @@ class ModelSpecification:
     interactions: Sequence[tuple[str, str]] = ()
     linear_fields: Sequence[str] = ()
     is_fold: bool = False  # A fold may lack the rows for a forced spline that the whole table supports.
+    sampling: ClassSampling | None = None  # given a prevalence
 
     @classmethod
     def resolve(cls, features: Sequence[Feature], class_count: int, config: TrainingConfig) -> Self:

@@ -14,6 +14,7 @@ from logitserve.model.encoding import make_regressor_terms
 from logitserve.model.features import Floats, Integers
 from logitserve.training.data.dataset import Batch, add_lists
 from logitserve.training.data.folds import FOLD_COUNT, FoldRule, assign_stratified_folds
+from logitserve.training.data.prevalence import weight_to_population
 from logitserve.training.options import DEFAULT_L2
 from logitserve.training.solvers.fit import Fit, PointModel
 from logitserve.training.solvers.fitting import ProgressCallback, fit_model, fit_streamed_models
@@ -76,7 +77,7 @@ def cross_validate_stream(
     fit, *fold_fits = fit_streamed_models(specification, rows, folds, report_progress)
     report_progress("held-out predictions")
     point_models = {fold: each.model for fold, each in zip(folds, fold_fits, strict=True)}
-    models = FoldModels(point_models, specification.class_count, rows.are_dependent)
+    models = FoldModels(point_models, specification.class_count, rows.are_dependent, specification.sampling)
     summarize_folds = partial(rows.reduce, partial(_call_with_folds, models.summarize_folds, rule), add_lists)
     models = _set_thresholds(models, specification, summarize_folds)
     sketch = rows.reduce(partial(_call_with_folds, models.summarize, rule))
@@ -112,7 +113,7 @@ class _Validator:
                 inner = self.split_rows(split.take_training_rows(fold), seed_offset=1)
                 inner_models = self.fit_folds(inner, stage, nests_threshold=False, is_inner=True)
                 thresholds[fold] = inner_models.summarize(inner.batch, inner.folds).find_threshold(sensitivity)
-        return FoldModels(models, class_count, self._rows.are_dependent, thresholds)
+        return FoldModels(models, class_count, self._rows.are_dependent, self._specification.sampling, thresholds)
 
     def _fit_fold(self, split: _Split, fold: int) -> tuple[PointModel, bool]:
         """The model, and whether it needed the default penalty in place of none."""
@@ -156,9 +157,7 @@ def _list_usable_folds(class_counts: Integers, rule: FoldRule) -> list[int]:
 
 
 def _get_fixed_threshold(specification: ModelSpecification) -> float | None:
-    if specification.class_count > 2:
-        return None
-    return 0.5 if specification.config.threshold is None else specification.config.threshold
+    return None if specification.class_count > 2 else specification.config.fixed_threshold
 
 
 def _set_thresholds(
@@ -186,4 +185,5 @@ def _build_held_out(
     if sensitivity is not None:
         threshold = reduce(add, sketches).find_threshold(sensitivity)
     probabilities, predicted = map(np.array, zip(*predictions, strict=True))
+    sample = weight_to_population(sample, specification.sampling)
     return HeldOut(sample, probabilities, predicted, sketches, threshold, fold_count)

@@ -9,6 +9,7 @@ from logitserve.evaluation.sketch import PredictionSketch
 from logitserve.model.features import Floats, Integers
 from logitserve.model.predictor import choose_classes
 from logitserve.training.data.dataset import Batch
+from logitserve.training.data.prevalence import ClassSampling, weight_to_population
 from logitserve.training.solvers.fit import PointModel
 
 
@@ -30,6 +31,7 @@ class FoldModels:
     models: Mapping[int, PointModel]
     class_count: int
     are_dependent: bool  # whether rows with one group key are correlated
+    sampling: ClassSampling | None
     thresholds: Mapping[int, float | None] = field(default_factory=dict)
 
     def predict(self, batch: Batch, folds: Integers) -> tuple[Floats, Integers]:
@@ -37,11 +39,13 @@ class FoldModels:
         probabilities, predicted = np.full((len(batch), self.class_count), np.nan), np.full(len(batch), -1)
         for fold, model in self.models.items():
             rows = np.flatnonzero(folds == fold)
-            probabilities[rows] = own = model.compute_probabilities(batch.values.T.take(rows, axis=1).T)
+            values = batch.values.T.take(rows, axis=1).T
+            probabilities[rows] = own = model.adjust_to_population(self.sampling).compute_probabilities(values)
             predicted[rows] = choose_classes(own, self.thresholds.get(fold))
         return probabilities, predicted
 
     def summarize(self, batch: Batch, folds: Integers) -> PredictionSketch:
+        batch = weight_to_population(batch, self.sampling)
         probabilities, predicted = self.predict(batch, folds)
         rows = slice(None) if predicted.min(initial=0) >= 0 else predicted >= 0
         groups = batch.groups[rows] if self.are_dependent else None

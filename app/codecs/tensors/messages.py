@@ -13,7 +13,7 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 type Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
 ]  # fmt: skip
-type OutputName = Literal["predict", "predict_proba", "interval_low", "interval_high"]
+type OutputName = Literal["predict", "predict_proba", "interval_low", "interval_high", "points"]
 type Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 

@@ -45,6 +45,8 @@ class OutputEncoder:
             is_binary = output.parameters.binary_data if output.parameters else None
             if is_binary is None:
                 is_binary = bool(request.parameters and request.parameters.binary_data_output)
+            if output.name == "points" and loaded.model.points is None:
+                raise InputError(f"{loaded.model.name} has no point scale, so it has no output points.")
             self._outputs.append((output.name, is_binary, []))
             self.needs_intervals |= output.name in INTERVAL_OUTPUTS
         if self.needs_intervals and not loaded.predictor.interval_classes:
@@ -104,6 +106,8 @@ class OutputEncoder:
             return (b"" if is_binary else b",").join(map(labels.__getitem__, predictions.predicted.tolist()))
         if name == "predict_proba":
             numbers = predictions.probabilities
+        elif name == "points":
+            numbers = self._loaded.predictor.compute_points(predictions)
         else:
             numbers = predictions.intervals[:, INTERVAL_OUTPUTS.index(name) :: 2]
         return numbers.astype("<f8", copy=False).tobytes() if is_binary else _serialize_numbers(numbers)
@@ -112,6 +116,8 @@ class OutputEncoder:
 def describe_output(loaded: LoadedModel, name: OutputName, row_count: int) -> ResponseOutput:
     if name == "predict":
         return ResponseOutput(name, "BYTES", [row_count])
+    if name == "points":
+        return ResponseOutput(name, "FP64", [row_count])
     classes = loaded.predictor.interval_classes if name in INTERVAL_OUTPUTS else loaded.model.classes
     return ResponseOutput(name, "FP64", [row_count, len(classes)])
 

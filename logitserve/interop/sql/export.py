@@ -22,7 +22,8 @@ _CHECK_ROW_COUNT = 300
 def export_sql(model: ModelArtifact, version: str, options: ExportOptions) -> str:
     dialect = "postgres" if options.dialect == "postgresql" else options.dialect
     _check_execution(model)
-    query = build_query(model, options.table, dialect, explain=options.explain)
+    reason_count = model.resolve_reason_count(options.reasons)
+    query = build_query(model, options.table, dialect, explain=options.explain, reason_count=reason_count)
     text = query.sql(dialect, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE)
     _check_quoting(query, text, dialect)
     return f"-- logitserve model {model.name}, version {version}\n{text}\n"
@@ -40,7 +41,7 @@ def _check_execution(model: ModelArtifact) -> None:
             results = database.execute(build_query(model, "sample", "sqlite", explain=False).sql("sqlite")).fetchall()
         except sqlite3.Error as error:
             raise InputError(f"The SQL for {model.name} cannot be checked, since SQLite rejects it: {error}.") from None
-    probabilities = np.array([row[len(model.features) + 1 : -1] for row in results], dtype=float)
+    probabilities = np.array([row[len(model.features) + 1 :][: len(model.classes)] for row in results], dtype=float)
     expected = Predictor(model).predict(values, intervals=False).probabilities
     check_probabilities(probabilities, expected, f"The SQL differs from the model {model.name}", rows.__getitem__)
 

@@ -106,5 +106,26 @@ def select_interval(
     return make_case([(exp.LT(this=value, expression=edges[middle]), below)], above)
 
 
+def add_stage(stages: list[Stage], name: str, values: list[Expression], *, merge: bool = False) -> list[Expression]:
+    """References to `values`, which become a new stage or, with `merge`, join the last one."""
+    if not merge:
+        stages.append({})
+    names = [f"_ls_{name}_{index}" for index in range(len(stages[-1]), len(stages[-1]) + len(values))]
+    stages[-1] |= dict(zip(names, values, strict=True))
+    return [make_column(each) for each in names]
+
+
+def find_greatest(values: list[Expression]) -> Expression:
+    return exp.Greatest(this=values[0], expressions=values[1:], ignore_nulls=True)
+
+
+def find_index(values: list[Expression], value: Expression) -> Expression:
+    return make_case([(each, make_integer(index)) for index, each in enumerate(values)], subject=value)
+
+
+def select_by_index(index: Expression, values: list[Expression]) -> Expression:
+    return make_case([(make_integer(k), value) for k, value in enumerate(values)], subject=index)
+
+
 def _add_parentheses(value: Expression) -> Expression:
     return exp.Paren(this=value) if isinstance(value, exp.Binary | exp.Neg) else value

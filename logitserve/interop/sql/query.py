@@ -12,12 +12,12 @@ from logitserve.model.artifact import ModelArtifact
 _INPUT, _SCORED = "_ls_input", "_ls_scored"
 
 
-def build_query(model: ModelArtifact, table: str, dialect: str, *, explain: bool) -> Expression:
+def build_query(model: ModelArtifact, table: str, dialect: str, *, explain: bool, reason_count: int = 0) -> Expression:
     parts = [_make_identifier(part, dialect) for part in reversed(table.split(".", 2))]
     source = exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False))).as_(_INPUT, quoted=True)
     qualifier = exp.to_identifier(_INPUT, quoted=True)
     columns = [exp.Column(this=_make_identifier(each.name, dialect), table=qualifier) for each in model.features]
-    output_stages, outputs = build_output_stages(model, explain=explain)
+    output_stages, outputs = build_output_stages(model, explain=explain, reason_count=reason_count)
     stages = [stage for stage in [*build_input_stages(model.features, columns, dialect), *output_stages] if stage]
     if dialect == "postgres":
         return _join_laterally(source, _nest_stages([*stages, outputs], dialect))

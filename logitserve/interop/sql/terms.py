@@ -48,7 +48,7 @@ class TermWriter:
     def __init__(
         self, terms: Sequence[ModelTerm], given: dict[str, Expression], imputed: dict[str, Expression], prefix: str
     ) -> None:
-        self._terms = terms
+        self._terms, self.given, self.imputed = terms, given, imputed
         self.stage: Stage = {}
         self._pieces: dict[Margin, _Pieces] = {}
         for index, margin in enumerate(dict.fromkeys(margin for term in terms for margin in term.margins)):
@@ -65,6 +65,10 @@ class TermWriter:
                 addend = self._write_term([self._pieces[margin] for margin in term.margins], tensor, [])
                 addends.append(cast_to(addend, "double") if isinstance(addend, exp.Case) else addend)
         return make_sum(addends)
+
+    def write_centred_product(self, weights: Floats, means: Floats) -> Expression:
+        """The design matrix, less its column `means`, times `weights`."""
+        return self.write_product(np.concatenate([[-weights[1:] @ means[1:]], weights[1:]]))
 
     def _write_term(self, margins: list[_Pieces], tensor: Floats, variables: list[Expression]) -> Expression:
         """Each margin in turn replaces the first axis of `tensor` with a last axis of powers."""

@@ -1,0 +1,1 @@
+"""Correcting the log-odds of a stored model on a new table."""

@@ -46,6 +46,7 @@ class ReadKeywords(TypedDict, total=False):
 
 
 class SourceKeywords(ReadKeywords, total=False):
+    query: str | None
     scheduler: str | None
 
 

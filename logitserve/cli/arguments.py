@@ -9,7 +9,7 @@ from logitserve.options import Options
 
 type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
-FILE_HELP = "CSV, Excel, Parquet or JSON Lines; - is standard input"
+FILE_HELP = "CSV, Excel, Parquet, JSON Lines, SPSS, Stata, SAS or a database URL; - is standard input"
 
 
 def add_command(

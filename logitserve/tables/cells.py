@@ -13,13 +13,14 @@ from logitserve.model.features import Integers
 from logitserve.tables.readers.sheet import Percent
 
 _MIXED_FIELDS = {
+    "text": pl.String(),
     "number": pl.Float64(),
     "percent": pl.Float64(),
     "boolean": pl.Boolean(),
     "datetime": pl.Datetime("us"),
-    "text": pl.String(),
 }
-# A column of a sheet, of JSON or of Python objects may mix types. Each cell sets one field of this struct.
+# A column of a sheet, of JSON or of Python objects may mix types. Each cell sets one field of this struct,
+# except that a code with a value label sets two: a category reads its text, and a number its number.
 MIXED = pl.Struct(_MIXED_FIELDS)
 
 _DTYPES: dict[frozenset[type], pl.DataType] = {
@@ -35,7 +36,7 @@ _DTYPES: dict[frozenset[type], pl.DataType] = {
     frozenset([timedelta]): pl.Duration("us"),
     frozenset([int, float]): pl.Float64(),
 }
-_MAX_EXACT_INTEGER = 2**53
+MAX_EXACT_INTEGER = 2**53
 _SHORT_COLUMN_LENGTH = 200
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 _TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -53,7 +54,7 @@ def build_column(values: Sequence[Any], dtype: pl.DataType | None = None) -> pl.
     if dtype != MIXED:
         column = pl.Series(values=values, dtype=dtype, strict=False)
         # An integer may overflow, or lose digits among floats.
-        is_large = dtype == pl.Float64 and np.any(np.abs(column.to_numpy()) > _MAX_EXACT_INTEGER)
+        is_large = dtype == pl.Float64 and np.any(np.abs(column.to_numpy()) > MAX_EXACT_INTEGER)
         if column.null_count() == values.count(None) and not (is_large and int in map(type, values)):
             return column
     fields: dict[str, list[Any]] = {name: [None] * len(values) for name in _MIXED_FIELDS}
@@ -62,6 +63,11 @@ def build_column(values: Sequence[Any], dtype: pl.DataType | None = None) -> pl.
             name, converted = _classify_value(value)
             fields[name][index] = converted
     return pl.DataFrame(fields, _MIXED_FIELDS).to_struct()
+
+
+def build_labelled_column(codes: pl.Series, labels: pl.Series) -> pl.Series:
+    fields = {name: pl.lit(None, dtype) for name, dtype in _MIXED_FIELDS.items()}
+    return pl.select(**fields | {"text": labels, "number": codes}).to_struct()
 
 
 def _classify_value(value: Any) -> tuple[str, Any]:
@@ -73,7 +79,7 @@ def _classify_value(value: Any) -> tuple[str, Any]:
             return "boolean", bool(value)
         case float() | np.floating():
             return "number", None if math.isnan(value) else float(value)
-        case int() | np.integer() if abs(int(value)) <= _MAX_EXACT_INTEGER:
+        case int() | np.integer() if abs(int(value)) <= MAX_EXACT_INTEGER:
             return "number", float(value)
         case timedelta():
             return "number", value.total_seconds()

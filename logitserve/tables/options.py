@@ -55,6 +55,7 @@ class SourceOptions(ReadOptions):
     For the command line and Python. An HTTP caller gets `ReadOptions`, and so cannot name an address to connect to.
     """
 
+    query: str | None = Field(default=None, title="SQL", description="The rows to read from a database URL.")
     scheduler: str | None = Field(default=None, title="ADDRESS", description="Run on this Dask scheduler's workers.")
 
 

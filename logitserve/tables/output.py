@@ -63,6 +63,7 @@ def _check_not_input(output: os.stat_result, source: Any, description: str) -> N
     if (name := os.fspath(source)) == "-":
         inputs = [os.fstat(sys.stdin.fileno())]
     else:
+        name = name.removeprefix("sqlite:///")
         inputs = [path.stat() for path in list_files(name) or [Path(name)] if path.exists()]
     if any(os.path.samestat(output, each) for each in inputs):
         raise InputError(f"{description} is the input, which is never changed. Write to another file.")

@@ -41,7 +41,7 @@ def open_table(
     multipass: bool = False,
     limits: Limits | None = None,
 ) -> Iterator[Table]:
-    """`source` is a path, a glob, `-` for standard input, a file's bytes or a DataFrame.
+    """`source` is a path, a glob, `-` for standard input, a database URL, a file's bytes or a DataFrame.
 
     `expected` are names that its header may hold. Without `multipass`, its batches may be iterated only once,
     and its first rows decide the decimal marks.
@@ -81,10 +81,18 @@ def open_table(
             contents.sheet,
             contents.sheets,
             contents.notes,
+            contents.declarations,
         )
 
 
 def _read_source(source: Any, reader: FileReader, resources: ExitStack) -> tuple[str, Contents]:
+    query = reader.options.query if isinstance(reader.options, SourceOptions) else None
+    if isinstance(source, str) and "://" in source:
+        from logitserve.tables.readers.database import read_query
+
+        return read_query(source, query, resources)
+    if query is not None:
+        raise InputError(t"{Option('query')} needs a database URL, such as sqlite:///data.db, in place of the table.")
     if isinstance(source, bytes | bytearray):
         return "The file", reader.read_stream(io.BytesIO(source), resources, "The file")
     if not isinstance(source, str | os.PathLike):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import polars as pl
 
@@ -103,6 +103,13 @@ def build_frame(columns: Iterable[pl.Series], names: Iterable[str] | None = None
     return named[0].to_frame().hstack(named[1:], in_place=True) if named else pl.DataFrame()
 
 
+class Declaration(NamedTuple):
+    """What a file states about a column. Training takes these as the defaults for its keys in the config."""
+
+    label: str | None = None
+    type: Literal["number", "category"] | None = None
+
+
 @dataclass
 class Contents:
     """What a reader finds in one source. A partition is an iterable of at least one batch."""
@@ -119,6 +126,7 @@ class Contents:
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)
     notes: list[MessageLike] = field(default_factory=list)
+    declarations: dict[int, Declaration] = field(default_factory=dict)  # by column index
 
     @classmethod
     def from_batch(cls, header: list[str] | None, whole: RecordBatch) -> Self:
@@ -144,6 +152,7 @@ class Table:
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)
     notes: list[MessageLike] = field(default_factory=list)
+    declarations: dict[int, Declaration] = field(default_factory=dict)  # by column index
 
     @property
     def column_count(self) -> int:
@@ -154,10 +163,13 @@ class Table:
         indices: dict[str, list[int]] = {}
         for index, name in enumerate(self.names or []):
             indices.setdefault(normalize_name(name) or name, []).append(index)
+        for index, (label, _) in self.declarations.items():
+            if label:
+                indices.setdefault(normalize_name(label), [index])
         return indices
 
     def find_column(self, name: str) -> int | None:
-        """The column of this name, whatever its letter case, spacing or punctuation."""
+        """The column of this name or declared label, whatever its letter case, spacing or punctuation."""
         if self.names is None:
             return None
         found = self._indices.get(normalize_name(name) or name, [])

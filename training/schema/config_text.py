@@ -20,7 +20,7 @@ def format_options(config: Config, **keys: Any) -> str:
     options = {
         **config.options.model_dump(include={"target", "positive", "description"}),
         **config.training.model_dump(exclude_unset=True),
-        **config.reading.model_dump(exclude_unset=True, exclude={"scheduler"}),
+        **config.reading.model_dump(exclude_unset=True, exclude={"query", "scheduler"}),
     }
     return format_keys({"data": None} | options | keys)
 

@@ -24,10 +24,11 @@ def describe_table(config: Config, notify: Notifier) -> str:
         schema = infer_schema(table, config, None)
         for note in table.notes:
             notify(note)
-    data = os.fspath(config.data) if isinstance(config.data, str | os.PathLike) and config.data != "-" else None
+    is_stored = config.data != "-" and config.reading.query is None  # A URL may hold a password.
+    data = os.fspath(config.data) if isinstance(config.data, str | os.PathLike) and is_stored else None
     questions = [problem.message for problem in schema.problems if not problem.location]
     header = "".join(map(_format_comment, [*schema.notes[None], *questions]))
-    options = format_options(config, data=data, positive=schema.positive)
+    options = format_options(config, data=data, query=config.reading.query, positive=schema.positive)
     return "\n".join([header + options, *(_format_table(schema, index) for index in range(len(schema.columns)))])
 
 

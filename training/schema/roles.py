@@ -46,7 +46,10 @@ def resolve_roles(table: Table, config: Config, target: int) -> Roles:
         find_column(table, name, "config"): keys.model_dump(exclude_unset=True) for name, keys in config.columns.items()
     }
     settings: list[dict[str, Any]] = [{} for _ in names]
-    for layer in (_expand(table, config.file_shorthands), tables, _expand(table, config.shorthands)):
+    declared = {
+        i: {key: value for key, value in keys._asdict().items() if value} for i, keys in table.declarations.items()
+    }
+    for layer in (declared, _expand(table, config.file_shorthands), tables, _expand(table, config.shorthands)):
         _apply_layer(settings, layer)
     if settings[target].pop("role", "feature") != "feature":
         raise _make_conflict_error(names[target])

@@ -25,6 +25,8 @@ from logitserve.tables.table import Contents
 _READERS = {
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1[^ -~\t\r\n]",  # A header may start with the gene PAR1.
+    # .sav, .dta from Stata 13, older .dta, .sas7bdat and .xpt
+    "statistical": rb"\$FL[23]@|<stata_dta>|[h-s][\x01\x02]\x01|\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
     "json_lines": rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*\{\s*")',
     "delimited": rb"",
 }

@@ -88,7 +88,7 @@ def read_settings(options: Mapping[str, Any]) -> Settings:
         # A misspelt LOGITSERVE_API_KEYS would otherwise leave the service open.
         name = variable.upper().removeprefix(_PREFIX)
         if name != variable.upper() and name not in known and (close := get_close_matches(name, known, 1, 0.8)):
-            raise InputError(f"{variable} is no setting. Did you mean {_PREFIX}{close[0]}?")
+            raise InputError(f"Unknown setting {variable}. Did you mean {_PREFIX}{close[0]}?")
     try:
         return Settings(**options)
     except ValidationError as error:

@@ -60,7 +60,7 @@ def test_the_api_pages_examples_get_predictions(server):
             assert re.search(r'"prediction":"\w', printed), command
         else:
             assert {row["prediction"] for row in parse_csv(printed)} == {"benign", "malignant"}, command
-    [code] = read_blocks("docs/api.md", "python")
+    [code] = [block for block in read_blocks("docs/platforms.md", "python") if "tritonclient" in block]
     assert "0.9194947" in run_example([sys.executable, "-c", code], server.port)
 
 

@@ -12,8 +12,9 @@ from logitserve.exceptions import InputError
 from logitserve.interop.options import ExportOptions
 from logitserve.interop.sql.export import export_sql
 from logitserve.model.decisions import PointScale
+from logitserve.model.derived import Hour, Month, Weekday
 from logitserve.model.encoding import Encoding, Imputer
-from logitserve.model.features import Category, Number
+from logitserve.model.features import Category, Date, Number
 from logitserve.model.predictor import Predictor
 from logitserve.model.terms import Levels, Linear
 from logitserve.model.validation import Validator
@@ -163,6 +164,33 @@ def test_invalid_numbers_are_rejected_as_in_the_service(run_query, nullable):
     results = run_query(model, [*rows, [float("nan")]])
     assert_like_the_service(model, [*rows, [None]], results)
     assert results[1]["error"] == "x must be a whole number from -10 to 10."
+
+
+def make_date_model(**keys):
+    feature = Date(name="x", label="x", nullable=True, **keys)
+    weekday, month, hour = derived = [kind.from_date(feature) for kind in (Weekday, Month, Hour)]
+    terms = [Levels.from_feature(weekday), Levels.from_feature(month), Linear(field=hour.name, scale=24)]
+    encoding = Encoding(terms=terms, derived=derived, imputers=[Imputer(field=hour.name, mean=2)])
+    weights = [np.sin(np.arange(encoding.column_count)).tolist()]
+    return make_single_field_model(Number(name="x", label="x")).model_copy(
+        update={"features": [feature], "encoding": encoding, "weights": weights}
+    )
+
+
+@pytest.mark.parametrize("has_offset", [False, True])
+def test_dates_are_read_as_in_the_service(run_query, has_offset):
+    days = ["2024-02-29", "2023-02-29", "1900-02-29", "1969-12-31", "2024-04-31", "2024-13-01", "0001-01-02", "2024-03"]
+    clocks = ["T23:30", " 23:30:59.75", "T23:30:00Z", "T23:30-01:00", " 00:10:00+0530", " 23:30:00+01", "T25:00", "T1"]
+    cells = [*days, *(f"2023-12-31{clock}" for clock in clocks), "31/12/2023", "soon", "", "N/A", None]
+    model, rows = make_date_model(has_offset=has_offset), [[cell] for cell in cells]
+    assert_like_the_service(model, rows, run_query(model, rows))
+
+
+@pytest.mark.parametrize("column_type", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_a_date_may_have_any_of_the_databases_types(run_query, column_type):
+    clock = {"DATE": "", "TIMESTAMP": " 23:30:15.5", "TIMESTAMPTZ": " 23:30:15-02:00"}[column_type]
+    model, rows = make_date_model(has_offset=column_type == "TIMESTAMPTZ"), [[f"2024-02-29{clock}"], [None]]
+    assert_like_the_service(model, rows, run_query(model, rows, types=[column_type]))
 
 
 def test_text_is_never_read_as_zero(run_query):

@@ -110,6 +110,12 @@ def make_model(seed, *, class_count=None, names=None, is_extended=False):
     )
 
 
+def replace_terms(features, terms, **changes):
+    encoding = Encoding(terms=terms, imputers=changes.pop("imputers", []))
+    parts = {"features": features, "encoding": encoding, "weights": [[0.1] * encoding.column_count], "covariance": None}
+    return ModelArtifact.model_validate(dict(make_model(0, class_count=2)) | parts | changes)
+
+
 def make_values(features, row_count, seed):
     """A third of the numbers are multiples of 0.5, as the knots are."""
     rng, columns = np.random.default_rng(seed), []

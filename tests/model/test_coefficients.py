@@ -5,10 +5,10 @@ import statsmodels.formula.api as smf
 
 from logitserve.model.artifact import Covariance
 from logitserve.model.coefficients import compute_coefficients
-from logitserve.model.encoding import Encoding
+from logitserve.model.encoding import Encoding, Imputer
 from logitserve.model.features import Category, Number
-from logitserve.model.terms import Interaction, Levels, Linear, Spline
-from tests.model.random_models import build_design, make_model
+from logitserve.model.terms import Interaction, Levels, Linear, SpecialCodes, Spline, Steps
+from tests.model.random_models import build_design, make_model, replace_terms
 
 AGE, DOSE = Number(name="age", label="age"), Number(name="dose", label="dose")
 SEX = Category(name="sex", label="sex", levels=["f", "m"], reference="m")
@@ -47,3 +47,11 @@ def test_a_curve_has_no_coefficient_and_joins_the_intercept_at_its_mean():
     intercept, dose = compute_coefficients(make_artifact([AGE, DOSE], encoding, [1, 10, 20, 30, 800], np.eye(5)))
     assert (intercept.term, intercept.estimate) == ("intercept", pytest.approx(1 + 2 + 6 + 15))
     assert (dose.term, dose.field, dose.estimate, dose.odds_ratio) == ("dose", "dose", 800, None)
+
+
+def test_logarithms_codes_and_steps_are_named_and_contrasted():
+    features = [Number(name="dose", label="dose", transform="log", special=[-7]), Number(name="age", label="age")]
+    terms = [Linear(field="dose", scale=2), SpecialCodes(field="dose", codes=[-7]), Steps(field="age", cuts=[25, 35])]
+    keys = {"imputers": [Imputer(field="dose", mean=0)], "weights": [[1, 4, 3, 0.5, 1.5, 2.5]]}
+    estimates = {each.term: each.estimate for each in compute_coefficients(replace_terms(features, terms, **keys))}
+    assert estimates == {"intercept": 1.5, "log(dose)": 2, "dose=-7": 3, "25<=age<35": 1, "35<=age": 2}

@@ -3,25 +3,19 @@ import pytest
 from scipy.special import expit, logit, softmax
 
 from logitserve.exceptions import InputError
-from logitserve.model.artifact import Covariance, ModelArtifact
-from logitserve.model.encoding import Encoder, Encoding, Imputer
+from logitserve.model.artifact import Covariance
+from logitserve.model.encoding import Encoder, Imputer
 from logitserve.model.features import MAX_MAGNITUDE, Category, Number
 from logitserve.model.predictor import Predictor
 from logitserve.model.terms import Interaction, Levels, Linear, Spline
 from logitserve.store.versions import Store, get_bundled_directory
-from tests.model.random_models import build_design, make_model, make_values
+from tests.model.random_models import build_design, make_model, make_values, replace_terms
 
 SEEDS = range(37)
 
 
 def load_predictor(name):
     return Predictor(Store.from_directory(get_bundled_directory()).load(name).model)
-
-
-def replace_terms(features, terms, **changes):
-    encoding = Encoding(terms=terms, imputers=changes.pop("imputers", []))
-    parts = {"features": features, "encoding": encoding, "weights": [[0.1] * encoding.column_count], "covariance": None}
-    return ModelArtifact.model_validate(dict(make_model(0, class_count=2)) | parts | changes)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -3,8 +3,12 @@ import math
 import numpy as np
 import pytest
 
+from logitserve.model.encoding import Imputer
 from logitserve.model.features import Category, Number
+from logitserve.model.predictor import Predictor
+from logitserve.model.terms import Linear, SpecialCodes
 from logitserve.model.validation import Validator
+from tests.model.random_models import replace_terms
 
 COUNT = Number(name="count", label="count", whole=True, minimum=0, maximum=10, missing=["-9"], nullable=True)
 WEIGHT = Number(name="weight", label="weight")
@@ -36,3 +40,16 @@ def test_a_value_is_accepted_or_has_its_violation(feature, value, expected):
     values, is_invalid = Validator(FEATURES).validate(values)
     assert np.argwhere(is_invalid).tolist() == ([] if expected is None else [[1, index]])
     assert expected is None or feature.find_violation(values[1, index]).type == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [(0.5, []), (-7, []), (30, ["out_of_range"]), (None, ["imputed"]), (0, None), (-6, None)]
+)
+def test_a_code_is_valid_and_a_logarithm_needs_a_positive_number(value, expected):
+    dose = Number(name="d", label="d", nullable=True, transform="log", special=[-7], training_range=(0.1, 20))
+    terms = [Linear(field="d", clip=np.log([0.1, 20])), SpecialCodes(field="d", codes=[-7])]
+    predictor = Predictor(replace_terms([dose], terms, imputers=[Imputer(field="d", mean=0)], example={"d": 1}))
+    predictions, is_rejected = predictor.predict_valid_rows(np.array([[dose.decode_json(value)], [0.1], [20]]))
+    warnings = [predictor.warnings[index]["type"] for index in predictions.find_warnings()[1]]
+    assert (warnings if is_rejected is None else None) == expected
+    assert dose.expectation == "a number above 0, or a code (-7)"

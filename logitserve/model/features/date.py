@@ -30,6 +30,8 @@ _CLOCK = re.compile(
 
 def parse_iso(text: str) -> datetime | None:
     """A month, such as 2024-01, stands for its first day."""
+    if len(text) > 8 and text[:9].isdigit():  # Python takes any character, even a digit, between the day and the hour.
+        return None
     try:
         return datetime.fromisoformat(f"{text}-01" if len(text) == 7 else text)
     except ValueError:
@@ -132,7 +134,8 @@ class Date(BaseFeature):
     def expectation(self) -> str:
         if self.has_offset:
             return "a time with its UTC offset, such as 2001-12-31T14:30:00+01:00"
-        return "a time such as 2001-12-31T14:30:00" if self.has_time else "a date such as 2001-12-31"
+        text = "a time such as 2001-12-31T14:30:00" if self.has_time else "a date such as 2001-12-31"
+        return f"{text} (in a file, also {datetime(2001, 12, 31):{self.format}})" if self.format else text
 
     def build_schema(self) -> Schema:
         if self.has_time and not self.has_offset:  # JSON Schema's date-time needs an offset.

@@ -218,7 +218,7 @@ class Model:
         return Model(result.artifact, compute_version(result.artifact), result.files, self._store)
 
     @document_options(ExportOptions)
-    def export(self, **options: Unpack[ExportKeywords]) -> str:
+    def export(self, *, notify: Notifier = emit_warning, **options: Unpack[ExportKeywords]) -> str:
         """The model as one SQL query over `table`, in `dialect`; or, with `format="table"`, as CSV."""
         from logitserve.interop.sql.export import export_sql
         from logitserve.interop.table_export import export_table
@@ -226,7 +226,7 @@ class Model:
         (exporting,) = parse_options(options, ExportOptions)
         if exporting.format == "table":
             return export_table(self.artifact)
-        return export_sql(self.artifact, self.version, exporting)
+        return export_sql(self.artifact, self.version, exporting, notify)
 
     def save(self, models_directory: Directory = None, *, promote: bool = True, note: str | None = None) -> str:
         """Store this version, by default in the store that it came from, and return it.

@@ -1,5 +1,9 @@
+import json
+import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
+from importlib.util import find_spec
 
 import duckdb
 import numpy as np
@@ -26,12 +30,14 @@ NAMES = ["order", 'a"b', "größe", "x; --", "it's"]
 COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN", "date": "TEXT"}
 
 
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
+@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres", *(["spark"] if find_spec("pyspark") else [])])
 def run_query(request):
-    """Scores `rows` in a real database, and gives each result as a dict."""
+    """Scores `rows` in a real database, and gives each result as a dict. `scripts/try-spark` adds Spark."""
 
     def run(model, rows, *, types=None, **options):
         types = types or ["TEXT" if f.unseen_index else COLUMN_TYPES[f.type] for f in model.features]
+        if request.param == "spark":
+            return run_on_spark(model, rows, types, explain)
         names = ['"{}"'.format(feature.name.replace('"', '""')) for feature in model.features]
         columns = ", ".join(f"{name} {type_name}" for name, type_name in zip(names, types, strict=True))
         cursor = connection.cursor()
@@ -44,12 +50,27 @@ def run_query(request):
         return [dict(zip(header, row, strict=True)) for row in sorted(cursor.fetchall(), key=lambda row: row[0])]
 
     run.dialect = request.param
-    if request.param == "postgres":
+    if request.param == "spark":
+        yield run
+    elif request.param == "postgres":
         with run_postgres() as server, psycopg.connect(server.create_database(), autocommit=True) as connection:
             yield run
     else:
         with closing(duckdb.connect() if request.param == "duckdb" else sqlite3.connect(":memory:")) as connection:
             yield run
+
+
+def run_on_spark(model, rows, types, explain):
+    from pyspark.sql import SparkSession, functions
+
+    spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
+    texts = [[None if cell is None else str(cell) for cell in (index, *row)] for index, row in enumerate(rows)]
+    frame = spark.createDataFrame(texts, ", ".join(f"c{index} STRING" for index in range(1 + len(types))))
+    spark_types = ["INTEGER", *({"TEXT": "STRING", "DOUBLE PRECISION": "DOUBLE"}.get(each, each) for each in types)]
+    frame = frame.select([functions.col(f"c{index}").cast(each) for index, each in enumerate(spark_types)])
+    frame.toDF("id", *(feature.name for feature in model.features)).createOrReplaceTempView("t")
+    query = export_sql(model, "v", ExportOptions(dialect="spark", table="t", explain=explain))
+    return [row.asDict() for row in sorted(spark.sql(query).collect(), key=lambda row: row[0])]
 
 
 def format_cell(feature, value):
@@ -122,7 +143,7 @@ def test_points_and_reasons_equal_the_predictors(run_query, seed):
 
 @pytest.mark.parametrize("pooled", [False, True])
 def test_levels_match_as_in_the_service(run_query, pooled):
-    levels = ["New York", "Größe", "AA", "aa"]
+    levels = ["New York", "Größe", "AA", "aa", "${env:HOME}"]
     feature = Category(
         name="x", label="x", levels=levels, reference="AA", pooled=pooled, nullable=True, missing=["n/k"]
     )
@@ -237,3 +258,53 @@ def test_a_query_that_differs_from_the_model_is_not_exported(monkeypatch):
     with pytest.raises(InputError) as caught:
         export_sql(Store.from_directory(get_bundled_directory()).load("exam").model, "v", ExportOptions(table="t"))
     assert caught.value.problems[0].type == "conversion_mismatch"
+
+
+def make_cyrillic_model():
+    levels = ["съешь же ещё этих мягких", "французских булок да выпей чаю", *(f"город {index}" for index in range(300))]
+    return make_single_field_model(Category(name="x", label="x", levels=levels, reference=levels[0]))
+
+
+@pytest.mark.skipif(not shutil.which("sqlite3", path="/usr/bin"), reason="The system has no SQLite shell")
+@pytest.mark.parametrize("seed", [None, 4, 11, 13])
+def test_the_query_runs_in_the_systems_sqlite(seed):
+    """Debian 12 has version 3.40, whose parser has a small stack."""
+    model = make_cyrillic_model() if seed is None else make_model(seed, names=list("abcde"), is_extended=True)
+    values = make_values(model.features, 20, 0)
+    rows = [list(map(format_cell, model.features, row, strict=True)) for row in values.tolist()]
+    with closing(sqlite3.connect("rows.db", autocommit=True)) as database:
+        database.execute(f"CREATE TABLE t ({', '.join(feature.name for feature in model.features)})")
+        database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(model.features))})", rows)
+    query = export_sql(model, "v", ExportOptions(dialect="sqlite", table="t", explain=True))
+    output = subprocess.check_output(["/usr/bin/sqlite3", "-json", "-bail", "rows.db"], input=query, text=True)
+    assert_like_the_service(model, rows, json.loads(output))
+
+
+def export_with_classes(classes, dialect):
+    feature = Number(name="x", label="x")
+    model = make_single_field_model(feature).model_copy(update={"classes": classes})
+    return export_sql(model, "v", ExportOptions(dialect=dialect, table="t"))
+
+
+def test_class_names_become_distinct_columns_that_bigquery_allows():
+    query = sqlglot.parse_one(export_with_classes([">50K.", ">50k!"], "bigquery"), "bigquery")
+    assert query.named_selects[-3:-1] == ["probability_>50K_", "probability_>50k__2"]
+
+
+def test_long_class_names_stay_distinct_columns(run_query):
+    classes = ["ä" * 40 + "no", "ä" * 40 + "yes"]
+    model = make_single_field_model(Number(name="x", label="x")).model_copy(update={"classes": classes})
+    [row] = run_query(model, [[1.0]])
+    assert [value for name, value in row.items() if name.startswith("probability_")] == [0.5, 0.5]
+
+
+def test_spark_gets_try_cast_and_no_variable_to_substitute():
+    query = export_with_classes(["no", "${env:HOME}"], "spark")
+    assert "${" not in query and "TRY_CAST(`_ls_input`.`x` AS DOUBLE)" in query
+
+
+def test_a_query_too_long_for_a_bigquery_view_gets_a_note():
+    levels, notes = [f"{index:0300}" for index in range(500)], []
+    model = make_single_field_model(Category(name="x", label="x", levels=levels, reference=levels[0]))
+    export_sql(model, "v", ExportOptions(dialect="bigquery", table="t"), notes.append)
+    assert "a BigQuery view may have 256,000" in notes[0]

@@ -7,26 +7,38 @@ import numpy as np
 import sqlglot
 from sqlglot import exp
 
-from logitserve.exceptions import InputError
+from logitserve.exceptions import InputError, emit_warning
 from logitserve.interop.options import ExportOptions
 from logitserve.interop.sql.expressions import Expression
 from logitserve.interop.sql.query import build_query
 from logitserve.interop.verification import check_probabilities, generate_values
+from logitserve.messages import Notifier
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Feature, JsonValue
 from logitserve.model.predictor import Predictor
 
 _CHECK_ROW_COUNT = 300
+_MAX_BIGQUERY_VIEW_LENGTH = 256_000
+_JIT_COMMENT = "-- On a large table, run SET jit = off first: compiling this query can take longer than running it.\n"
 
 
-def export_sql(model: ModelArtifact, version: str, options: ExportOptions) -> str:
+def export_sql(model: ModelArtifact, version: str, options: ExportOptions, notify: Notifier = emit_warning) -> str:
     dialect = "postgres" if options.dialect == "postgresql" else options.dialect
     _check_execution(model)
     reason_count = model.resolve_reason_count(options.reasons)
     query = build_query(model, options.table, dialect, explain=options.explain, reason_count=reason_count)
     text = query.sql(dialect, pretty=True, unsupported_level=sqlglot.ErrorLevel.RAISE)
     _check_quoting(query, text, dialect)
-    return f"-- logitserve model {model.name}, version {version}\n{text}\n"
+    if dialect == "spark":  # It substitutes ${variable} before it parses a literal's escapes.
+        text = text.replace("${", r"\u0024{")
+    if dialect == "bigquery" and len(text) > _MAX_BIGQUERY_VIEW_LENGTH:
+        notify(
+            f"The query has {len(text):,} characters, and a BigQuery view may have "
+            f"{_MAX_BIGQUERY_VIEW_LENGTH:,}. Write its result to a table, or train with fewer terms."
+        )
+    return (
+        f"-- logitserve model {model.name}, version {version}\n{_JIT_COMMENT if dialect == 'postgres' else ''}{text}\n"
+    )
 
 
 def _check_execution(model: ModelArtifact) -> None:

@@ -94,7 +94,7 @@ def _decode_number(feature: Number, column: Expression, dialect: str) -> Express
     elif dialect in ("postgres", "snowflake"):  # They have no TRY_CAST of any type, so other text fails the query.
         return cast_to(column, "double")
     else:
-        number = exp.TryCast(this=column, to=exp.DataType.build("double"))
+        number = exp.TryCast(this=column, to=exp.DataType.build("double"), safe=True)  # Spark needs `safe`.
     is_text_given = exp.Not(this=_test_missing_text(feature, column))
     return make_coalesce(number, make_case([(is_text_given, make_number(_INVALID_NUMBER))]))
 

@@ -4,8 +4,10 @@ import re
 
 from sqlglot import exp
 
+from logitserve.interop.sql.column_names import make_column_names
 from logitserve.interop.sql.expressions import Expression, Stage, make_column, make_text
 from logitserve.interop.sql.inputs import build_input_stages
+from logitserve.interop.sql.nesting import limit_nesting
 from logitserve.interop.sql.outputs import build_output_stages
 from logitserve.model.artifact import ModelArtifact
 
@@ -18,9 +20,11 @@ def build_query(model: ModelArtifact, table: str, dialect: str, *, explain: bool
     qualifier = exp.to_identifier(_INPUT, quoted=True)
     columns = [exp.Column(this=_make_identifier(each.name, dialect), table=qualifier) for each in model.features]
     output_stages, outputs = build_output_stages(model, explain=explain, reason_count=reason_count)
+    names = make_column_names(outputs, dialect)
+    outputs = {names[name]: value for name, value in outputs.items()}
     stages = [stage for stage in [*build_input_stages(model.features, columns, dialect), *output_stages] if stage]
     if dialect == "postgres":
-        return _join_laterally(source, _nest_stages([*stages, outputs], dialect))
+        return _join_laterally(source, _chain_row_stages([*stages, outputs], dialect))
     if dialect == "sqlite":
         return _join_json_array(source, stages, outputs)
     return _chain_stages(source, stages, outputs)
@@ -38,7 +42,7 @@ def _chain_stages(source: Expression, stages: list[Stage], outputs: Stage) -> Ex
     return query
 
 
-def _nest_stages(stages: list[Stage], dialect: str) -> Expression:
+def _chain_row_stages(stages: list[Stage], dialect: str) -> Expression:
     """A subquery for one row of the table. Each stage passes on only the columns that later ones read.
 
     OFFSET keeps the planner from inlining a stage, which would compute it again at each reference.
@@ -46,28 +50,30 @@ def _nest_stages(stages: list[Stage], dialect: str) -> Expression:
     references = [
         {column.name for value in stage.values() for column in value.find_all(exp.Column)} for stage in stages
     ]
-    subquery: Expression = None
+    tables: list[Expression] = []
     names: list[str] = []
     for index, stage in enumerate(stages):
         needed = set().union(*references[index + 1 :])
         names = [name for name in names if name in needed]
-        select = _make_select([*map(make_column, names), *_make_aliases(stage)], subquery)
+        source = exp.table_(tables[-1].alias) if tables else None
+        select = _make_select([*map(make_column, names), *_make_aliases(stage)], source).offset(0, copy=False)
         if dialect == "sqlite":  # It takes no OFFSET without a LIMIT.
             select.limit(1, copy=False)
-        subquery = select.offset(0, copy=False).subquery(f"_ls_stage_{index}", copy=False)
+        tables.append(exp.CTE(this=select, alias=exp.TableAlias(this=exp.to_identifier(f"_ls_stage_{index}"))))
         names += stage
-    return subquery
+    select.set("with_", exp.With(expressions=tables[:-1]))
+    return exp.Subquery(this=select)
 
 
 def _join_laterally(source: Expression, subquery: Expression) -> Expression:
-    lateral = exp.Lateral(this=exp.Subquery(this=subquery.this), alias=exp.TableAlias(this=exp.to_identifier(_SCORED)))
+    lateral = exp.Lateral(this=subquery, alias=exp.TableAlias(this=exp.to_identifier(_SCORED)))
     return _make_select([_make_star(_INPUT), _make_star(_SCORED)], source).join(lateral, join_type="CROSS", copy=False)
 
 
 def _join_json_array(source: Expression, stages: list[Stage], outputs: Stage) -> Expression:
     """SQLite has no LATERAL, but the argument of a table-valued function may be correlated."""
     array = _call_function("json_array", _call_function("json_array", *outputs.values()))
-    subquery = exp.Subquery(this=_nest_stages([*stages, {"_ls_outputs": array}], "sqlite").this)
+    subquery = _chain_row_stages(limit_nesting([*stages, {"_ls_outputs": array}]), "sqlite")
     joined = exp.Table(
         this=_call_function("json_each", subquery), alias=exp.TableAlias(this=exp.to_identifier(_SCORED))
     )

@@ -45,18 +45,22 @@ def import_sklearn(
 @document_options(ImportOptions, CoefficientOptions, ReadOptions)
 def import_coefficients(
     coefficients: TableSource,
+    data: TableSource | None = None,
     *,
     name: str = "model",
     models_directory: Directory = None,
     notify: Notifier = emit_warning,
     **options: Unpack[_CoefficientKeywords],
 ) -> Model:
-    """Build a model from a table with the columns `term` and `estimate`. `classes` is (negative, positive)."""
+    """Build a model from a table with the columns `term` and `estimate`. `classes` is (negative, positive).
+
+    `data` is a table that the model takes. It shows which terms are levels where R wrote them, as in `planMonthly`.
+    """
     from logitserve.interop.coefficients import import_coefficients
 
     check_name(name)
     importing, classes, reading = parse_options(options, ImportOptions, CoefficientOptions, ReadOptions)
-    artifact = import_coefficients(name, coefficients, importing, classes, reading, notify)
+    artifact = import_coefficients(name, coefficients, importing, classes, reading, notify, data)
     return _wrap_imported(artifact, coefficients, models_directory)
 
 

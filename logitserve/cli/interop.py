@@ -24,7 +24,7 @@ def add_commands(commands: Commands) -> None:
     add_source = commands.choices["import"].add_mutually_exclusive_group(required=True).add_argument
     add_source("--sklearn", metavar="FILE", help=_PIPELINE_HELP)
     add_source("--coefficients", metavar="FILE", help="a table with the columns term and estimate")
-    add("--data", metavar="FILE", default=argparse.SUPPRESS, help="with --sklearn: rows that the pipeline takes")
+    add("--data", metavar="FILE", default=argparse.SUPPRESS, help="rows that the model takes; --sklearn requires it")
     add_publishing_arguments(add)
 
     add_model_arguments(
@@ -53,7 +53,7 @@ def run_import(
 def run_export(name: str, version: str | None, models: str | None, **options: Any) -> None:
     model = logitserve.load_model(name, version, models)
     # The text is UTF-8 whatever the terminal's encoding: an escaped level would no longer match.
-    sys.stdout.buffer.write(model.export(**options).encode())
+    sys.stdout.buffer.write(model.export(notify=print_note, **options).encode())
     if options.get("format") == "table":
         print_note(f'The log-odds are those of "{model.artifact.positive}".')
         if model.artifact.points:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from logitserve.exceptions import InputError
-from logitserve.interop.coefficient_table import TERM_SYNTAX, CoefficientRow, Factor, read_coefficient_rows
+from logitserve.interop.coefficient_table import CoefficientRow, read_coefficient_rows
 from logitserve.interop.fields import make_field_names
 from logitserve.interop.options import CoefficientOptions, ImportOptions
+from logitserve.interop.term_parser import TERM_SYNTAX, Factor, ModelColumns
 from logitserve.interop.verification import check_probabilities, generate_values
 from logitserve.messages import Notifier, Option
 from logitserve.model.artifact import ImportSummary, ModelArtifact
@@ -20,7 +21,10 @@ from logitserve.model.features import Category, Feature, Floats, Number
 from logitserve.model.names import normalize_level
 from logitserve.model.predictor import Predictor, compute_probabilities
 from logitserve.model.terms import Interaction, Levels, Linear, ModelTerm
+from logitserve.tables.cells import format_text
 from logitserve.tables.options import ReadOptions
+from logitserve.tables.sources import open_table
+from logitserve.tables.table import RecordBatch
 
 _OPPOSITE_LEVELS = {"true": "false", "false": "true", "yes": "no", "no": "yes"}
 _OTHER_LEVEL = "other"
@@ -33,12 +37,14 @@ def import_coefficients(
     coefficient_options: CoefficientOptions,
     reading: ReadOptions,
     notify: Notifier,
+    data: Any = None,
 ) -> ModelArtifact:
-    """`source` is a table with the columns `term` and `estimate`, on the scale of log-odds."""
+    """`source` is a table with the columns `term` and `estimate`. `data` is a table that the model takes."""
     classes = list(coefficient_options.classes or ())
     if not len(classes) == len({normalize_level(label) for label in classes} - {""}) == 2:
         raise InputError(t"Name two different classes, with {Option('classes', 'NEGATIVE,POSITIVE')}.")
-    rows = read_coefficient_rows(source, reading, notify)
+    rows = read_coefficient_rows(source, reading, None if data is None else _read_columns(data), notify)
+    rows = _separate_mixed_transforms(rows, notify)
     _check_scale(rows)
     features = _make_features(rows, notify)
     terms, weights = _make_terms(rows, features)
@@ -61,6 +67,23 @@ def import_coefficients(
     actual = Predictor(model).predict(values).probabilities
     check_probabilities(actual, expected, "The import differs from the coefficients", values.__getitem__)
     return model
+
+
+def _read_columns(data: Any) -> ModelColumns:
+    with open_table(data, ReadOptions(), []) as table:
+        names, batch = table.names or [], RecordBatch.concatenate(table.batches)
+    return ModelColumns(names, lambda name: format_text(batch.get_column(names.index(name))).unique().to_list())
+
+
+def _separate_mixed_transforms(rows: list[CoefficientRow], notify: Notifier) -> list[CoefficientRow]:
+    """A field has one transform. Beside `dose`, `log(dose)` is therefore a field of its own."""
+    factors = dict.fromkeys(factor for row in rows for factor in row.factors)
+    renamed = {}
+    for factor in factors:
+        if factor.transform and any(each.key == factor.key and each.transform != factor.transform for each in factors):
+            renamed[factor] = Factor(label := f"{factor.transform}({factor.label})")
+            notify(f"{factor.label} has terms on two scales, so {label} is a field that the caller computes.")
+    return [row._replace(factors=tuple(renamed.get(each, each) for each in row.factors)) for row in rows]
 
 
 def _check_scale(rows: list[CoefficientRow]) -> None:
@@ -91,7 +114,7 @@ def _make_features(rows: list[CoefficientRow], notify: Notifier) -> dict[str, Fe
                 f"{group[-1][1].location}: {label} is written both with and without a level. {TERM_SYNTAX}"
             )
         if group[0][0].level is None:
-            features[key] = Number(name=name, label=label)
+            features[key] = Number(name=name, label=label, transform=group[0][0].transform)
         else:
             estimates = [(factor.level or "", row.estimate) for factor, row in group]
             features[key] = _make_category(name, label, estimates, notify)
@@ -148,7 +171,9 @@ def _evaluate_formula(rows: list[CoefficientRow], features: dict[str, Feature], 
     logits = np.zeros(len(values))
     for row in rows:
         factors = [
-            columns[f.key] if f.level is None else columns[f.key] == _get_column(features[f.key], f)
+            features[f.key].to_model_scale(columns[f.key])
+            if f.level is None
+            else columns[f.key] == _get_column(features[f.key], f)
             for f in row.factors
         ]
         logits += math.prod(factors, start=row.estimate)

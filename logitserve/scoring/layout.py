@@ -22,6 +22,7 @@ from logitserve.tables.table import RecordBatch, Table
 type Spellings = Sequence[Sequence[str]]
 
 _MAX_ERRORS_PER_ROW = 20
+_COMPUTED_LABEL = re.compile(r"(np\.)?((log\d*|log1p|ln|sqrt)[(_]|(exp|scale|poly|[nb]s|I)\()")  # sqrt(dose), log_dose
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,9 @@ def _make_mismatch_error(
     table: Table, features: Sequence[Feature], matched: dict[str, int], target: str, spellings: Spellings
 ) -> InputError:
     header = [name.strip() for name in table.header or []]
-    missing = [feature for feature in features if feature.name not in matched]
+    unmatched = [feature for feature in features if feature.name not in matched]
+    computed = [feature for feature in unmatched if _COMPUTED_LABEL.match(feature.label)]
+    missing = [feature for feature in unmatched if feature not in computed]  # Only these may be raw columns.
     spare = {
         index: name
         for index, name in enumerate(header)
@@ -197,13 +200,15 @@ def _make_mismatch_error(
             pairs = {feature.name: positions[feature.name] for feature in missing}
             advice = "If the columns are the features in their usual order, pass"
 
-    fields = [feature.name for feature in missing]
+    fields = [feature.name for feature in unmatched]
     suggested = {name: header[pairs[name]] for name in fields if name in pairs}
     pieces: list[MessageLike] = [
         f"{table.source} has no column for: {format_list(fields, 40)}. ",
         f"Its sheet {table.sheet!r} has: " if len(table.sheets) > 1 else "It has: ",
         f"{format_list(table.names or [], 40)}.",
     ]
+    if computed:
+        pieces.append(f" First compute {format_list([each.label for each in computed])}, as a column of that name.")
     if suggested:
         pieces.append(t" {advice}: {[Option('map', f'{column}={name}') for name, column in suggested.items()]}")
     if unresolved := [feature for feature in missing if feature.name not in pairs]:
@@ -217,7 +222,7 @@ def _make_mismatch_error(
         missing=fields,
         suggested=suggested,
         matched={name: header[index] for name, index in matched.items()},
-        nullable=[feature.name for feature in missing if feature.nullable],
+        nullable=[feature.name for feature in unmatched if feature.nullable],
     )
 
 

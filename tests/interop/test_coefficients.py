@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 
+import logitserve
 from logitserve.exceptions import InputError
 from logitserve.interop.classifier import LogitserveClassifier
 from logitserve.interop.coefficients import import_coefficients
@@ -93,3 +95,58 @@ def test_odds_ratios_and_missing_classes_are_rejected():
         run_import("term,odds ratio\nintercept,0.1\nage,1.05\n")
     with pytest.raises(InputError, match="two different classes"):
         run_import("term,estimate\nintercept,1\nage,1\n", classes="yes,Yes")
+
+
+def make_trial(row_count=300):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"dose": rng.uniform(1, 30, row_count), "arm": rng.choice(["a", "b"], row_count)})
+    return table.assign(site=rng.choice(["u", "v"], row_count), y=rng.integers(2, size=row_count))
+
+
+@pytest.mark.parametrize(
+    ("formula", "fields"),
+    [
+        ("np.log(dose) * arm", ["arm", "dose"]),
+        ("np.log1p(dose)", ["dose"]),
+        ("arm + arm:site + dose", ["arm", "site", "dose"]),
+        ("C(arm):dose", ["arm", "dose"]),
+    ],
+)
+def test_logarithms_and_nested_terms_take_the_raw_columns(formula, fields):
+    table = make_trial()
+    fitted = smf.logit(f"y ~ {formula}", table).fit(disp=0)
+    model = run_import("term,estimate\n" + fitted.params.to_csv(header=False))
+    assert [feature.name for feature in model.features] == fields
+    np.testing.assert_allclose(LogitserveClassifier(model).predict_proba(table)[:, 1], fitted.predict(table), atol=1e-9)
+
+
+@pytest.mark.parametrize("term", ["sqrt(dose)", "log_dose", "dose,1\nlog(dose)"])
+def test_a_raw_column_is_never_suggested_for_a_transformed_term(term):
+    source = f"term,estimate\nintercept,1\n{term},1\n".encode()
+    model = logitserve.import_coefficients(source, classes="0,1", notify=lambda note: None)
+    with pytest.raises(InputError, match="has no column for") as caught:
+        model.predict(make_trial()[["dose"]])
+    assert "map=" not in str(caught.value) and "compute" in str(caught.value)
+
+
+@pytest.mark.parametrize("columns", [["std.error", "statistic"], ["conf.low", "conf.high"]])
+@pytest.mark.parametrize("exponentiate", [False, True])
+def test_statistics_or_intervals_tell_odds_ratios_from_log_odds(columns, exponentiate):
+    log_odds, errors = np.array([1.4, 0.6, 0.9]), np.array([0.3, 0.2, 0.25])
+    scale = np.exp if exponentiate else np.array
+    tidy = {"term": ["(Intercept)", "age", "bmi"], "estimate": scale(log_odds), "std.error": errors}
+    tidy |= {"statistic": log_odds / errors, "conf.low": scale(log_odds - 1.9 * errors)}
+    tidy["conf.high"] = scale(log_odds + 2 * errors)  # R's profile intervals are not quite symmetric.
+    model = run_import(pd.DataFrame(tidy)[["term", "estimate", *columns]].round(3).to_csv(index=False))
+    assert model.weights[0] == pytest.approx(log_odds, abs=1e-3)
+
+
+def test_levels_as_r_writes_them_are_found_in_the_data():
+    source = b"term,estimate\n(Intercept),-1\nplanMonthly,0.5\nfactor(cyl)6,2\nsexmale,0.25\nplanCost,0.1\n"
+    with pytest.raises(InputError, match=r'"planMonthly" may be a level.*data='):
+        logitserve.import_coefficients(source, classes="0,1")
+    data = pl.DataFrame({"plan": ["Monthly", "Annual"], "cyl": [4, 6], "sex": ["male", "f"], "planCost": [0, 10]})
+    model = logitserve.import_coefficients(source, data, classes="0,1", notify=lambda note: None)
+    assert model.predict(data)["probability_1"].to_list() == pytest.approx(1 / (1 + np.exp([0.25, -2])))
+    with pytest.raises(InputError, match=r'plan has no level "\.L"'):
+        logitserve.import_coefficients(source.replace(b"Monthly", b".L"), data, classes="0,1")

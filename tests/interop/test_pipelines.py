@@ -1,5 +1,6 @@
 import warnings
 
+import imblearn.pipeline
 import joblib
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 import skops.io
 import statsmodels.api as sm
+from imblearn.over_sampling import SMOTE
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
@@ -33,6 +35,7 @@ from logitserve.exceptions import InputError
 from logitserve.interop.classifier import LogitserveClassifier
 from logitserve.interop.options import ImportOptions
 from logitserve.interop.pipelines.conversion import import_pipeline
+from logitserve.messages import Message
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.tables.options import ReadOptions
@@ -271,7 +274,7 @@ def test_a_pipeline_without_names_takes_the_columns_in_order():
     ("steps", "name"),
     [
         ([PCA(), LogisticRegression()], "PCA"),
-        ([FunctionTransformer(np.log), LogisticRegression()], "FunctionTransformer"),
+        ([FunctionTransformer(np.sqrt), LogisticRegression()], "FunctionTransformer"),
         ([PolynomialFeatures(3), LogisticRegression()], "PolynomialFeatures"),
         ([PolynomialFeatures(), SplineTransformer(), LogisticRegression()], "SplineTransformer"),
         ([RandomForestClassifier(2)], "RandomForestClassifier"),
@@ -303,3 +306,47 @@ def test_a_file_that_holds_no_fitted_pipeline_is_an_input_error(tmp_path):
         write()
         with pytest.raises(InputError, match=cause):
             run_import(path, make_table(0))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SimpleImputer(add_indicator=False), FunctionTransformer(np.log), StandardScaler()],
+        [FunctionTransformer(np.log1p), SimpleImputer(add_indicator=True), PolynomialFeatures()],
+        [SimpleImputer(), FunctionTransformer(np.log), MinMaxScaler(), SplineTransformer(n_knots=3)],
+        [SimpleImputer(), FunctionTransformer(np.log1p), KBinsDiscretizer(3)],
+    ],
+)
+def test_a_logarithm_becomes_the_transform_of_its_field(steps, tmp_path):
+    table, new_rows = make_table(0, has_missing=True), make_table(1, has_missing=True)[NUMBERS] * 1.1
+    pipeline = fit_quietly(make_pipeline(*steps, LogisticRegression(max_iter=20)), table, NUMBERS)
+    skops.io.dump(pipeline, tmp_path / "model.skops")
+    model = run_import(tmp_path / "model.skops", table)
+    assert all(feature.transform for feature in model.features)
+    np.testing.assert_allclose(
+        LogitserveClassifier(model).predict_proba(new_rows), pipeline.predict_proba(new_rows), atol=1e-9
+    )
+
+
+def test_a_column_with_and_without_its_logarithm_is_rejected():
+    columns = make_column_transformer((FunctionTransformer(np.log), ["Age"]), (StandardScaler(), ["Age"]))
+    with pytest.raises(InputError, match="Age both with and without log"):
+        run_import(fit_quietly(make_pipeline(columns, LogisticRegression()), make_table(0)), make_table(0))
+
+
+def test_an_imbalanced_learn_pipeline_is_imported_with_a_note_on_calibration():
+    table, notes = make_table(0), []
+    pipeline = imblearn.pipeline.make_pipeline(StandardScaler(), SMOTE(random_state=0), LogisticRegression())
+    model = run_import(fit_quietly(pipeline, table[:150], NUMBERS), table, notes)
+    np.testing.assert_allclose(LogitserveClassifier(model).predict_proba(table), pipeline.predict_proba(table[NUMBERS]))
+    assert any("SMOTE" in str(Message(note)) and "recalibrate" in str(Message(note)) for note in notes)
+
+
+def test_a_pickle_from_an_incompatible_release_names_both_releases(tmp_path, monkeypatch):
+    pipeline = fit_quietly(make_pipeline(StandardScaler(), LogisticRegression()), make_table(0), NUMBERS)
+    del pipeline[0].with_mean
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn.base.__version__", "0.24.2")
+        joblib.dump(pipeline, tmp_path / "model")
+    with pytest.raises(InputError, match=r"saved by scikit-learn 0\.24\.2, and logitserve has .* Fit and save it"):
+        run_import(tmp_path / "model", make_table(0))

@@ -37,7 +37,7 @@ def run_query(request):
     def run(model, rows, *, types=None, **options):
         types = types or ["TEXT" if f.unseen_index else COLUMN_TYPES[f.type] for f in model.features]
         if request.param == "spark":
-            return run_on_spark(model, rows, types, explain)
+            return run_on_spark(model, rows, types, options)
         names = ['"{}"'.format(feature.name.replace('"', '""')) for feature in model.features]
         columns = ", ".join(f"{name} {type_name}" for name, type_name in zip(names, types, strict=True))
         cursor = connection.cursor()
@@ -60,7 +60,7 @@ def run_query(request):
             yield run
 
 
-def run_on_spark(model, rows, types, explain):
+def run_on_spark(model, rows, types, options):
     from pyspark.sql import SparkSession, functions
 
     spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
@@ -69,7 +69,7 @@ def run_on_spark(model, rows, types, explain):
     spark_types = ["INTEGER", *({"TEXT": "STRING", "DOUBLE PRECISION": "DOUBLE"}.get(each, each) for each in types)]
     frame = frame.select([functions.col(f"c{index}").cast(each) for index, each in enumerate(spark_types)])
     frame.toDF("id", *(feature.name for feature in model.features)).createOrReplaceTempView("t")
-    query = export_sql(model, "v", ExportOptions(dialect="spark", table="t", explain=explain))
+    query = export_sql(model, "v", ExportOptions(dialect="spark", table="t", **options))
     return [row.asDict() for row in sorted(spark.sql(query).collect(), key=lambda row: row[0])]
 
 

@@ -115,13 +115,14 @@ class Collocation:
         if isinstance(feature, Category):
             terms, nodes = [Levels.from_feature(feature)], np.arange(feature.level_count, dtype=float)
         else:
-            linear = _make_linear_margin(feature.name, self._values[:, index])
+            linear = _make_linear_margin(feature.name, feature.to_model_scale(self._values[:, index]))
             margins = [_list_margins(factor, linear) for factor in factors]
             distinct = list(dict.fromkeys(margin for each in margins for margin in each))
             products = [Interaction(first=a, second=b) for a, b in product(*margins)] if len(margins) == 2 else []
             terms = [*distinct, *products, *([MissingIndicator(field=feature.name)] if feature.nullable else [])]
             node_count = 2 + sum(1 if factor.degree is None else factor.degree for factor in factors)
-            nodes = np.clip(_choose_nodes(distinct or [linear], node_count), *feature.bounds)
+            scaled_nodes = _choose_nodes(distinct or [linear], node_count)
+            nodes = np.clip([feature.from_model_scale(node) for node in scaled_nodes], *feature.bounds)
         nodes = np.append(nodes, [np.nan] * feature.nullable)
 
         imputers = [imputer for imputer in self._imputers if imputer.field == feature.name]

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+import sklearn
 
 from logitserve.evaluation.drift import compute_histogram, compute_probability_histograms
 from logitserve.exceptions import InputError, LogitserveError
@@ -14,8 +15,8 @@ from logitserve.interop.pipelines.collocation import Collocation
 from logitserve.interop.pipelines.covariance import NoCovarianceError, compute_covariance, get_logit_weights
 from logitserve.interop.pipelines.runner import PipelineRunner
 from logitserve.interop.pipelines.sample import Sample, format_category, read_sample
-from logitserve.interop.pipelines.tracing import Factor, Source, trace_steps
-from logitserve.interop.pipelines.unwrapping import PipelineParts, load_pipeline, unwrap_estimator
+from logitserve.interop.pipelines.tracing import Factor, Source, check_transforms, trace_steps
+from logitserve.interop.pipelines.unwrapping import PipelineParts, load_pipeline, make_version_error, unwrap_estimator
 from logitserve.interop.verification import TOLERANCE, check_probabilities
 from logitserve.messages import Message, MessageLike, Notifier, Option
 from logitserve.model.artifact import Covariance, ImportSummary, ModelArtifact
@@ -39,30 +40,45 @@ def import_pipeline(
     """`pipeline` is a fitted estimator, or the path of a joblib or skops file. `source` is a table of its inputs."""
     if source is None:
         raise InputError(t"Pass {Option('data')} with rows that the pipeline takes, ideally its training table.")
-    estimator = load_pipeline(pipeline, notify) if isinstance(pipeline, str | os.PathLike) else pipeline
+    estimator, saved_version = load_pipeline(pipeline) if isinstance(pipeline, str | os.PathLike) else (pipeline, None)
     notes: list[MessageLike] = []  # `notify` may warn, so it is called once warnings are no longer ignored.
     try:
         with warnings.catch_warnings(action="ignore"):  # Probes hold unknown levels, of which the steps warn.
-            model = _convert_estimator(name, estimator, source, options, reading, notes)
+            parts = unwrap_estimator(estimator)
+            model = _convert_estimator(name, estimator, parts, source, options, reading, notes)
     except LogitserveError:
         raise
     except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The pipeline cannot be run: {error!r}. It must be fitted, by a compatible version of scikit-learn."
-        ) from error
+        raise make_version_error("The pipeline cannot be run", error, saved_version) from error
+    if saved_version:
+        notify(
+            f"The pipeline was saved by scikit-learn {saved_version}. "
+            f"The check uses {sklearn.__version__}, which may read it differently."
+        )
+    if parts.samplers:
+        notify(
+            t"The pipeline was fitted on rows from {format_list(parts.samplers)}, so its probabilities are "
+            t"probably miscalibrated. Correct them with: logitserve recalibrate {name} FILE"
+        )
     for note in notes:
         notify(note)
     return model
 
 
 def _convert_estimator(
-    name: str, estimator: Any, source: Any, options: ImportOptions, reading: ReadOptions, notes: list[MessageLike]
+    name: str,
+    estimator: Any,
+    parts: PipelineParts,
+    source: Any,
+    options: ImportOptions,
+    reading: ReadOptions,
+    notes: list[MessageLike],
 ) -> ModelArtifact:
-    parts = unwrap_estimator(estimator)
     classes = [format_category(label) for label in parts.classifier.classes_.tolist()]
     with open_table(source, reading, [*getattr(parts.first_step, "feature_names_in_", [])]) as table:
         sources = [Source(column) for column in _list_input_names(parts, table, options.target, notes)]
         columns = trace_steps(parts.transformers, [(Factor(each),) for each in sources])
+        check_transforms(columns)
         used = {factor.source for column in columns for factor in column}
         runner = PipelineRunner(estimator, parts, sources, [each for each in sources if each in used])
         sample = read_sample(table, runner, classes, options.target)
@@ -118,7 +134,7 @@ def _make_imputers(runner: PipelineRunner, sample: Sample) -> list[Imputer]:
     imputers = []
     for source, feature, column in zip(runner.used_sources, sample.features.values(), sample.values.T, strict=True):
         if isinstance(feature, Number) and feature.nullable:
-            given = column[~np.isnan(column)] if np.isfinite(column).any() else np.zeros(1)
+            given = feature.to_model_scale(column[~np.isnan(column)]) if np.isfinite(column).any() else np.zeros(1)
             mean = given.mean() if source.fill_value is None else source.fill_value
             imputers.append(Imputer(field=feature.name, mean=mean, residual_variance=given.var()))
     return imputers

@@ -73,7 +73,13 @@ def _make_feature(name: str, source: Source) -> Feature:
     missing = [sentinel] if sentinel else []
     if source.categories is None:
         return Number(
-            name=name, label=source.name, missing=missing, minimum=source.minimum, maximum=source.maximum, unit=""
+            name=name,
+            label=source.name,
+            missing=missing,
+            minimum=source.minimum,
+            maximum=source.maximum,
+            unit="",
+            transform=source.transform,
         )
     levels = list(map(format_category, source.categories))
     is_boolean = all(isinstance(category, bool) for category in source.categories)

@@ -48,7 +48,8 @@ class Source:
     categories: list[Any] | None = None
     reference: Any = None
     missing_value: Any = math.nan
-    fill_value: float | None = None
+    fill_value: float | None = None  # after `transform`
+    transform: Literal["log", "log1p"] | None = None
     minimum: float | None = None
     maximum: float | None = None
 
@@ -59,7 +60,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Factor:
-    """A function of one source. `degree` is None while it is the source itself, after `scalings`."""
+    """A function of one source. `degree` is None while it is the source itself, after its transform and `scalings`."""
 
     source: Source
     scalings: tuple[Scaling, ...] = ()
@@ -67,6 +68,7 @@ class Factor:
     knots: tuple[float, ...] = ()
     extrapolation: Literal["constant", "linear", "polynomial", "periodic"] = "constant"
     jumps: tuple[float, ...] = ()  # At a repeated knot, a spline may jump just before the knot and just after it.
+    is_transformed: bool = False
 
     @property
     def is_discrete(self) -> bool:
@@ -121,6 +123,32 @@ def _trace_column_transformer(step: Any, columns: list[Column]) -> list[Column]:
     return outputs
 
 
+def _trace_logarithm(step: Any, columns: list[Column]) -> list[Column]:
+    if step.func not in (np.log, np.log1p) or step.kw_args:
+        raise make_step_error("FunctionTransformer is supported with numpy.log and numpy.log1p only.", step)
+    outputs: list[Column] = []
+    for column in columns:
+        factor = _get_continuous_input(column)
+        if factor is None or factor.scalings or factor.is_transformed:
+            _require_discrete(step, column)
+            outputs.append(column)
+            continue
+        source = factor.source
+        if source.transform is None and source.fill_value is not None:
+            source.fill_value = float(step.func(source.fill_value))
+        source.transform = "log" if step.func is np.log else "log1p"
+        outputs.append((replace(factor, is_transformed=True),))
+    return outputs
+
+
+def check_transforms(columns: list[Column]) -> None:
+    """A field has one transform, so every term of its value must follow it."""
+    for factor in (factor for column in columns for factor in column):
+        source = factor.source
+        if source.transform and not factor.is_transformed and (factor.degree is None or factor.knots):
+            raise InputError(f"The pipeline uses {source.name} both with and without {source.transform}. Keep one.")
+
+
 def _trace_scaler(step: Any, columns: list[Column]) -> list[Column]:
     outputs: list[Column] = []
     for column, scaling in zip(columns, read_scalings(step), strict=True):
@@ -151,7 +179,7 @@ def _trace_imputer(step: Any, columns: list[Column]) -> list[Column]:
 def _trace_ordinal_encoder(step: Any, columns: list[Column]) -> list[Column]:
     for column, categories in zip(columns, step.categories_, strict=True):
         factor = _get_continuous_input(column)
-        if factor is not None and not factor.scalings:
+        if factor is not None and not factor.scalings and not factor.is_transformed:
             _record_categories(factor.source, categories.tolist())
         else:
             _require_discrete(step, column)
@@ -194,6 +222,8 @@ def _trace_spline_transformer(step: Any, columns: list[Column]) -> list[Column]:
     for column, spline in zip(columns, step.bsplines_, strict=True):
         knots = spline.t[spline.k : len(spline.t) - spline.k]
         if step.extrapolation == "error" and (factor := _get_continuous_input(column)) is not None:
+            if factor.is_transformed:
+                raise make_step_error('After a logarithm, extrapolation="error" is not supported.', step)
             factor.source.minimum = find_first_input(factor.scalings, knots[0])
             factor.source.maximum = find_last_input(factor.scalings, knots[-1])
         curve = _apply_curve(step, column, _Curve(step.degree, knots, extrapolation))
@@ -219,7 +249,11 @@ def _apply_curve(step: Any, column: Column, curve: _Curve) -> Column:
     jumps = set()
     for knot in curve.knots[1:][np.diff(curve.knots) == 0]:
         jumps |= {find_first_input(factor.scalings, each) for each in (knot, math.nextafter(knot, math.inf))}
-    return (Factor(factor.source, factor.scalings, curve.degree, knots, curve.extrapolation, tuple(sorted(jumps))),)
+    return (
+        replace(
+            factor, degree=curve.degree, knots=knots, extrapolation=curve.extrapolation, jumps=tuple(sorted(jumps))
+        ),
+    )
 
 
 def _get_continuous_input(column: Column) -> Factor | None:
@@ -236,6 +270,7 @@ def _require_discrete(step: Any, column: Column) -> None:
 _TRACERS: dict[type, Callable[[Any, list[Column]], list[Column]]] = {
     Pipeline: _trace_pipeline,
     ColumnTransformer: _trace_column_transformer,
+    FunctionTransformer: _trace_logarithm,
     StandardScaler: _trace_scaler,
     MinMaxScaler: _trace_scaler,
     MaxAbsScaler: _trace_scaler,

@@ -6,11 +6,11 @@ import os
 import warnings
 import zipfile
 from dataclasses import dataclass
-from itertools import filterfalse
 from typing import Any
 
 import joblib
 import numpy as np
+import sklearn
 import skops.io
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.frozen import FrozenEstimator
@@ -25,7 +25,7 @@ from sklearn.pipeline import Pipeline
 
 from logitserve.exceptions import InputError, StorageError
 from logitserve.interop.pipelines.tracing import is_passthrough, make_step_error
-from logitserve.messages import Notifier
+from logitserve.messages import Option
 from logitserve.model.names import format_list
 from logitserve.model.predictor import sigmoid
 
@@ -46,6 +46,7 @@ class PipelineParts:
     classifier: Any
     threshold: float = 0.5
     positive_index: int = 1  # in `classifier.classes_`
+    samplers: tuple[str, ...] = ()  # the steps of an imbalanced-learn pipeline that act only while it is fitted
 
     @property
     def first_step(self) -> Any:
@@ -56,21 +57,37 @@ class PipelineParts:
         return step
 
 
-def load_pipeline(path: str | os.PathLike[str], notify: Notifier) -> Any:
-    """A joblib file is a pickle, so loading it runs its code. A skops file runs none."""
-    try:
-        with warnings.catch_warnings(record=True, action="always") as caught:
+def load_pipeline(path: str | os.PathLike[str]) -> tuple[Any, str | None]:
+    """Return the pipeline, and the version of scikit-learn that saved it if that is another one.
+
+    A joblib file is a pickle, so loading it runs its code. A skops file runs none.
+    """
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
             pipeline = _load_skops(path) if zipfile.is_zipfile(path) else joblib.load(path)
-    except OSError as error:
-        raise StorageError(f"{path} cannot be read: {error.strerror or error}.") from None
-    except InputError:
-        raise
-    except Exception as error:  # Unpickling may raise anything.
-        raise InputError(f"{path} cannot be loaded as a joblib or skops file: {error!r}.") from None
-    if stale := [each.message for each in caught if isinstance(each.message, InconsistentVersionWarning)]:
-        saved, current = stale[0].original_sklearn_version, stale[0].current_sklearn_version
-        notify(f"{path} was saved by scikit-learn {saved}. The check uses {current}, which may read it differently.")
-    return pipeline
+        except OSError as error:
+            raise StorageError(f"{path} cannot be read: {error.strerror or error}.") from None
+        except InputError:
+            raise
+        except ModuleNotFoundError as error:
+            raise InputError(f"{path} needs the module {error.name}. Install it beside logitserve.") from None
+        except Exception as error:  # Unpickling may raise anything.
+            failure = f"{path} cannot be loaded as a joblib or skops file"
+            raise make_version_error(failure, error, _find_saved_version(caught)) from None
+    return pipeline, _find_saved_version(caught)
+
+
+def make_version_error(failure: str, error: Exception, saved_version: str | None) -> InputError:
+    origin = f"It was saved by scikit-learn {saved_version}" if saved_version else "It may be from another release"
+    return InputError(
+        t"{failure} ({error}). {origin}, and logitserve has scikit-learn {sklearn.__version__}. "
+        t"Fit and save it with {sklearn.__version__}, or import its coefficients with {Option('coefficients')}."
+    )
+
+
+def _find_saved_version(caught: list[warnings.WarningMessage]) -> str | None:
+    messages = (each.message for each in caught)
+    return next((m.original_sklearn_version for m in messages if isinstance(m, InconsistentVersionWarning)), None)
 
 
 def _load_skops(path: str | os.PathLike[str]) -> Any:
@@ -81,10 +98,16 @@ def _load_skops(path: str | os.PathLike[str]) -> Any:
 
 
 def unwrap_estimator(estimator: Any) -> PipelineParts:
-    if type(estimator) is Pipeline:
-        *transformers, last = [step for _, step in estimator.steps]
+    if type(estimator) is Pipeline or type(estimator).__module__ == "imblearn.pipeline":
+        *steps, last = [step for _, step in estimator.steps]
         parts = unwrap_estimator(last)
-        return copy.replace(parts, transformers=[*filterfalse(is_passthrough, transformers), *parts.transformers])
+        samplers = [step for step in steps if hasattr(step, "fit_resample")]
+        transformers = [step for step in steps if step not in samplers and not is_passthrough(step)]
+        return copy.replace(
+            parts,
+            transformers=[*transformers, *parts.transformers],
+            samplers=(*(type(step).__name__ for step in samplers), *parts.samplers),
+        )
     if type(estimator) is FrozenEstimator:
         return unwrap_estimator(estimator.estimator)
     if type(estimator) in (GridSearchCV, RandomizedSearchCV):

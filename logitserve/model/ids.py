@@ -12,6 +12,7 @@ PERSON_WORDS = (
     "|emp|student|pupil|applicant|candidate|borrower|donor|account|acct|household|child|baby|mother|father|owner"
     "|driver|player|voter|doctor|physician|surgeon|nurse|teacher|agent|rater"
     "|manager|officer|advis[eo]r|clinician|therapist|operator|technician|salesperson|sales_rep|author|assignee|guest"
+    "|provider|rep|staff|worker|seller|interviewer"
     "|judge|mom|mum|dad|kid|parent"
     "|paciente|cliente|usuario|paziente|kunden?|patienten|mitarbeiter|klant|pacjenta?|klienta?|hasta|müşteri"
     "|клиента?|пациента?|пользовател[ья]|сотрудника?|患者|病人|客户|客戶|顾客|顧客|用户|会员|会員|고객|환자|회원"
@@ -24,14 +25,14 @@ _ID_WORDS = "ids?|uuid|guid|identifier|identifiant|identificador|ид|идент
 _ID_NAME = re.compile(
     rf"(.+_)?({_ID_WORDS})|id_.+|id({SERIAL_WORDS})|row_?names?|unnamed_0|idx|u?subjid|uid|seqn"
     rf"|({PERSON_WORDS}|row|record|case|obs|phone|card|policy|passport|sample_code)_?(id|{SERIAL_WORDS})"
-    rf"|(id|{SERIAL_WORDS})_?((de|del|do|du|di)_)?(?!child)({PERSON_WORDS})"
+    rf"|(?!(no|nr|num|number)_)(id|{SERIAL_WORDS})_?((de|del|do|du|di)_)?(?!child)({PERSON_WORDS})"
 )
 _MAX_TEXT_LENGTH = 512  # PostgreSQL indexes at most 2,704 bytes.
 _UNSTORABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 
 def is_id_name(column: str) -> bool:
-    """Whether the name alone shows that the column holds ids, as `PatientID` or `Номер клиента` does."""
+    """Whether the name alone shows that the column holds ids, as `PatientID` does and `NoEmp` does not."""
     return bool(_ID_NAME.fullmatch(to_snake_case(column)))
 
 

@@ -17,7 +17,7 @@ class Totals:
     class_counts: Integers
     missing_counts: Integers
     level_counts: dict[str, Integers]
-    minima: Floats  # NaN where every value is missing
+    minima: Floats  # without special codes; NaN where every value is missing
     maxima: Floats
 
     def __add__(self, other: Totals) -> Totals:
@@ -36,6 +36,7 @@ def compute_totals(features: Sequence[Feature], class_count: int, batch: Batch) 
         return np.bincount(indices, batch.counts, length).astype(np.intp)
 
     is_missing = np.isnan(batch.values)
+    columns = [feature.mask_special(column) for feature, column in zip(features, batch.values.T, strict=True)]
     return Totals(
         row_count=len(batch),
         class_counts=count_indices(batch.labels, class_count),
@@ -45,6 +46,6 @@ def compute_totals(features: Sequence[Feature], class_count: int, batch: Batch) 
             for feature, column in zip(features, batch.values.T, strict=True)
             if isinstance(feature, Category)
         },
-        minima=np.fmin.reduce(batch.values, axis=0, initial=np.nan),
-        maxima=np.fmax.reduce(batch.values, axis=0, initial=np.nan),
+        minima=np.array([np.fmin.reduce(column, initial=np.nan) for column in columns]),
+        maxima=np.array([np.fmax.reduce(column, initial=np.nan) for column in columns]),
     )

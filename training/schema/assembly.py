@@ -28,13 +28,17 @@ class DecodedRows:
 
 def decode_table(table: Table, rows: RowDecoder) -> DecodedRows:
     batches = table.batches.cache(partial(_decode_batch, rows), description="Decoding")
-    totals = batches.reduce(
-        partial(compute_totals, list(rows.features.values()), len(rows.spelling)), uses_threads=True
-    )
+    totals = batches.reduce(partial(_count_batch, rows), uses_threads=True)
     if totals.row_count <= sampling.MAX_SAMPLE_ROWS:
         return DecodedRows(totals, sampling.collect_rows(batches))
     batches = sampling.separate_repeats(batches, totals.row_count)
     return DecodedRows(totals, sampling.draw_sample(batches, totals.row_count), batches)
+
+
+def recount_rows(rows: RowDecoder, decoded: DecodedRows) -> DecodedRows:
+    """`decoded`, with the totals of features that have gained special codes."""
+    count = partial(_count_batch, rows)
+    return replace(decoded, totals=count(decoded.sample) if decoded.batches is None else decoded.batches.reduce(count))
 
 
 def complete_features(rows: RowDecoder, totals: Totals) -> RowDecoder:
@@ -76,6 +80,10 @@ def build_dataset(rows: RowDecoder, decoded: DecodedRows, notes: list[MessageLik
         time_column=None if roles.time is None else rows.names[roles.time],
         batches=decoded.batches,
     )
+
+
+def _count_batch(rows: RowDecoder, batch: Batch) -> Totals:
+    return compute_totals(list(rows.features.values()), len(rows.spelling), batch)
 
 
 def _decode_batch(rows: RowDecoder, records: RecordBatch) -> Batch:

@@ -1,70 +1,52 @@
 """The checks that need the decoded rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from logitserve.exceptions import Problem
 from logitserve.messages import Message, Option
-from logitserve.model.features import Feature, Number
+from logitserve.model.features import Number
 from logitserve.model.names import normalize_name
 from logitserve.tables.table import Table
-from logitserve.training.data.dataset import Batch
-from logitserve.training.data.totals import Totals
-from logitserve.training.schema import patterns
-from logitserve.training.schema.codes import is_group_code
-from logitserve.training.schema.columns import describe_possible_code
+from logitserve.training.schema.assembly import DecodedRows
 from logitserve.training.schema.outliers import find_outliers
 from logitserve.training.schema.parse_errors import check_extra_header_rows, describe_invalid_cells, describe_outliers
 from logitserve.training.schema.row_decoder import RowDecoder
-from logitserve.training.schema.target_leakage import find_leaks
+from logitserve.training.schema.target_leakage import find_leak
 
 _MAX_SUGGESTED_LEVELS = 30
 
 
-def find_problems(table: Table, rows: RowDecoder, sample: Batch, totals: Totals) -> list[Problem]:
-    """The problems of every column. Keeping a column overrules all but an invalid cell."""
-    features = list(rows.features.values())
-    problems = []
+def find_problems(table: Table, rows: RowDecoder, decoded: DecodedRows) -> Iterator[Problem]:
+    """The first problem of each column. Keeping a column overrules all but an invalid cell."""
     for i, (index, feature) in enumerate(rows.features.items()):
-        if not isinstance(feature, Number):
-            continue
-        extremes = totals.minima[i], totals.maxima[i]
-        if extremes[0] < feature.bounds[0] or extremes[1] > feature.bounds[1]:
+        name, column = rows.names[index], feature.mask_special(decoded.sample.values[:, i])
+        extremes = decoded.totals.minima[i], decoded.totals.maxima[i]
+        if isinstance(feature, Number) and (extremes[0] < feature.bounds[0] or extremes[1] > feature.bounds[1]):
             check_extra_header_rows(table)
-            has_few_values = len(np.unique(sample.values[:, i])) <= _MAX_SUGGESTED_LEVELS
-            alternatives = [
-                Option(name, feature.label) for name in (["category", "drop"] if has_few_values else ["drop"])
-            ]
-            problems.append(describe_invalid_cells(table, rows, index, feature, alternatives))
+            options = ["category", "drop"] if len(np.unique(column)) <= _MAX_SUGGESTED_LEVELS else ["drop"]
+            yield describe_invalid_cells(table, rows, index, feature, [Option(option, name) for option in options])
         elif rows.roles.columns[index].keep:
             continue
-        elif (
-            rows.roles.columns[index].type is None
-            and not patterns.QUANTITY_NAME.fullmatch(feature.name)
-            and is_group_code(sample, i)
-        ):
-            problems.append(describe_possible_code(feature.label, "numbers groups of rows in no meaningful order"))
-        elif outliers := find_outliers(sample.values[:, i], extremes):
-            problems.append(describe_outliers(table, rows, index, feature, outliers))
-    exempt = {rows.names[index] for index in rows.features if rows.roles.columns[index].keep}
-    exempt |= {str(problem.location[0]) for problem in problems}
-    target = rows.names[rows.roles.target]
-    problems += [leak for leak in find_leaks(features, sample, target) if leak.location[0] not in exempt]
-    return problems + _find_name_collisions(features, target)
-
-
-def _find_name_collisions(features: Sequence[Feature], target: str) -> list[Problem]:
-    problems: list[Problem] = []
-    labels = {"id": "the id that requests may send", normalize_name(target): target}
-    for feature in features:
-        key = normalize_name(feature.name)
-        if key in labels:
-            option = Option("map", f"{feature.label}={feature.name}_{len(problems) + 2}")
+        elif leak := find_leak(feature, decoded.sample, i):
             message = Message(
-                t'"{feature.label}" and "{labels[key]}" would both be the field {feature.name}. '
-                t"Rename one, as in {option}"
+                t"{name} {leak}, so it probably restates the target. "
+                t"Pass {Option('drop', name)} or, if it is really known beforehand, {Option('keep', name)}."
             )
-            problems.append(Problem(message, "duplicate_field", (feature.label,)))
-        labels[key] = feature.label
-    return problems
+            yield Problem(message, "target_leakage", (name,))
+        elif isinstance(feature, Number) and (outliers := find_outliers(column, extremes)):
+            yield describe_outliers(table, rows, index, feature, outliers)
+    yield from _find_name_collisions(rows)
+
+
+def _find_name_collisions(rows: RowDecoder) -> Iterator[Problem]:
+    target = rows.names[rows.roles.target]
+    owners = {"id": "the id that requests may send", normalize_name(target): target}
+    for index, feature in rows.features.items():
+        name, key = rows.names[index], normalize_name(feature.name)
+        if key in owners:
+            option = Option("map", f"{name if rows.names.count(name) == 1 else f'#{index + 1}'}={key}_{index + 1}")
+            message = t'"{name}" and "{owners[key]}" would both be the field {feature.name}. Rename one, as in {option}'
+            yield Problem(Message(message), "duplicate_field", (name,))
+        owners[key] = name

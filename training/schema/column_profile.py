@@ -70,6 +70,7 @@ class ColumnProfile:
     numbers: Numbers
     missing_count: int
     scale: float  # the estimated distinct values for each sampled one; 1 if the sample has them all
+    unused_count: int = 0  # of the values on rows that training leaves out, if it has no others
 
     @classmethod
     def from_sketch(cls, label: str, sketch: Sketch, decoder: Decoder) -> ColumnProfile:
@@ -112,6 +113,11 @@ class ColumnProfile:
         return bool(np.isfinite(values).all() and (values == np.rint(values)).all()) and not self.units
 
     @property
+    def is_whole(self) -> bool:
+        """As `is_integer`, but for a few stray cells."""
+        return bool((self.finite_values % 1 == 0).sum() > 0.9 * len(self.texts)) and not self.unit
+
+    @property
     def is_tapered(self) -> bool:
         """Whether the rows thin out towards the maximum, as those of a quantity do and those of an id do not."""
         values, counts = self.finite_values, self.counts[np.isfinite(self.numbers.values)]
@@ -139,6 +145,11 @@ class ColumnProfile:
     def is_text(self) -> bool:
         """Numbers with many different suffixes, as in 12A and 14C, are text too."""
         return 2 * (len(self.finite_values) + self.numbers.ambiguous_count) < len(self.texts) or len(self.units) > 3
+
+    def describe_emptiness(self) -> str:
+        if not self.unused_count:
+            return "it is empty"
+        return f"its {self.unused_count:,} values are all on unlabelled rows, or on rows of weight 0"
 
     def compute_share(self, pattern: str) -> float:
         """The share of the distinct values that match the regular expression."""

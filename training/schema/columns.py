@@ -14,17 +14,21 @@ from logitserve.model.names import format_list
 from logitserve.training.schema import patterns
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.identifiers import (
+    FEW,
+    MANY,
+    SEVERAL,
     find_id_evidence,
-    has_fixed_length,
     holds_personal_text,
     is_named_as_code,
     may_name_people,
+    may_number_kinds,
 )
-from logitserve.training.schema.levels import MIN_LEVEL_ROWS
 from logitserve.training.schema.options import ColumnConfig
+from logitserve.training.schema.times import holds_dates, may_hold_dates
 
 _MAX_LEVEL_COUNT = 100_000
-_FEW_VALUES = 10
+_NUMBER_WITH_TEXT = r"^\W{0,2}\d[\d.,]*([/']\d{1,3})?\D{0,12}$"
+_CHOICES = r"^[1-9]?\d([,;|] ?[1-9]?\d)*$"
 
 
 @dataclass(frozen=True)
@@ -35,38 +39,33 @@ class ColumnType:
 
 def infer_column_type(column: ColumnProfile, config: ColumnConfig) -> ColumnType:
     """Raises `InputError` if the column is ambiguous."""
-    keep = config.is_kept
+    label = column.label
+    if config.role in ("id", "ignore"):
+        return ColumnType("id" if config.role == "id" else "excluded", f"its role is {config.role}")
     if not (config.name or column.name):
         return ColumnType("excluded", "it has no name")
     if not len(column.texts):
-        return ColumnType("excluded", "it is empty")
-    declared = config.type or ("number" if config.number_keys else None)
-    is_settled = keep or (config.role == "feature" and declared == "number")
-    if not is_settled and (exclusion := _find_exclusion(column)):
-        if config.role == "feature":
-            options = t"Pass {Option('keep', column.label)} or {Option('drop', column.label)}."
-            message = t"{column.label} is a feature in the config, but {exclusion.reason}. {options}"
-            raise make_column_error(column.label, message)
-        return exclusion
-    if declared == "number":
-        _check_units(column)
-        return ColumnType("number")
-    if declared is not None:
-        if not keep and column.is_text:
-            _check_text(column)
-        return ColumnType("category")
-    if not keep and (reason := _find_code_evidence(column)):
+        return ColumnType("excluded", column.describe_emptiness())
+    if not (config.is_kept or config.is_quantity) and (exclusion := _find_exclusion(column)):
+        if config.role is None:
+            return exclusion
+        options = t"Pass {Option('keep', label)} or {Option('drop', label)}."
+        raise make_column_error(label, t"{label} is a feature in the config, but {exclusion.reason}. {options}")
+    if config.declared_type is None and not config.keep and (reason := _find_code_evidence(column)):
         return ColumnType("category", reason)
-    if not _holds_numbers(column):
-        if not keep:
+    if config.declared_type != "number" and (config.declared_type or not _holds_numbers(column)):
+        if not config.is_kept and not _holds_numbers(column):
             _check_text(column)
         return ColumnType("category")
     if len(np.unique(column.numbers.values)) == 1 and len(column.finite_values):
-        is_tick = column.missing_count >= MIN_LEVEL_ROWS
-        return ColumnType("category") if is_tick else ColumnType("excluded", "it is constant")
+        return ColumnType("category") if column.missing_count >= FEW else ColumnType("excluded", "it is constant")
     _check_units(column)
-    if column.is_integer and not keep:
-        _check_integers(column)
+    if config.declared_type is None and not config.keep and may_hold_dates(column):
+        raise make_column_error(
+            label,
+            t"{label} may hold dates, written as 20240131 or as a spreadsheet's count of days. "
+            t"If so, pass {Option('drop', label)}. If they are quantities, pass {Option('keep', label)}.",
+        )
     return ColumnType("number")
 
 
@@ -77,7 +76,7 @@ def check_frequency_column(column: ColumnProfile, others: Iterable[ColumnProfile
     sizes = [other.distinct_count + bool(other.missing_count) for other in others]
     combination_count = math.prod(sizes)
     # Redundant columns, such as an age and its band, overstate the combinations. R's name Freq then decides.
-    min_row_count = 0 if column.name == "freq" and max(sizes) <= 2 * _FEW_VALUES else combination_count / 2
+    min_row_count = 0 if column.name == "freq" and max(sizes) <= MANY else combination_count / 2
     if min_row_count < column.counts.sum() * column.scale <= combination_count:
         label = column.label
         raise make_column_error(
@@ -91,47 +90,42 @@ def make_column_error(label: str, message: MessageLike, problem_type: str = "amb
     return InputError(Problem(Message(message), problem_type, (label,)))
 
 
-def describe_possible_code(label: str, evidence: str) -> Problem:
-    message = Message(
-        t"{label} {evidence}, so it may hold codes. If they stand for places or kinds, pass "
-        t"{Option('category', label)}; if for people, {Option('id', label)}. "
-        t"If they are quantities, pass {Option('keep', label)}."
+def make_id_question(column: ColumnProfile) -> InputError:
+    label = column.label
+    as_codes = t"If they are codes for places or kinds, pass {Option('category', label)}. "
+    return make_column_error(
+        label,
+        t"{label} holds numbers that may be ids. {as_codes if column.rows_per_value >= FEW else ''}"
+        t"If they number people or rows, pass {Option('id', label)}. "
+        t"If they are quantities, pass {Option('keep', label)}.",
     )
-    return Problem(message, "ambiguous_column", (label,))
 
 
 def _find_exclusion(column: ColumnProfile) -> ColumnType | None:
-    is_date_number = patterns.DATE_NAME.fullmatch(column.name) and _has_date_range(column)
-    if is_date_number or column.compute_share(patterns.DATE) > 0.5:
+    if holds_dates(column):
         return ColumnType("excluded", "it holds dates or times")
     if reason := find_id_evidence(column):
+        if may_number_kinds(column):
+            raise make_id_question(column)
         return ColumnType("id", reason)
-    if _holds_numbers(column) and not is_named_as_code(column):
+    if _holds_numbers(column):
         return None
     if holds_personal_text(column):
-        return ColumnType("excluded", "it is named like personal data")
-    if (column.texts.str.contains(patterns.EMAIL).to_numpy() & (column.counts >= MIN_LEVEL_ROWS)).any():
+        return ColumnType("excluded", "it is text under a name for personal data")
+    if (column.texts.str.contains(patterns.EMAIL).to_numpy() & (column.counts >= FEW)).any():
         return ColumnType("excluded", "some of its levels are e-mail addresses")
     if column.distinct_count > _MAX_LEVEL_COUNT:
         return ColumnType("excluded", f"it has over {_MAX_LEVEL_COUNT:,} levels")
     return None
 
 
-def _has_date_range(column: ColumnProfile) -> bool:
-    """20240131, a spreadsheet's count of days, or Unix time."""
-    values = column.finite_values
-    ranges = [(19000101, 21001231), (20000, 70000), (1e8, 5e12)]
-    return len(values) > 0 and any(low <= values.min() and values.max() <= high for low, high in ranges)
-
-
 def _find_code_evidence(column: ColumnProfile) -> str | None:
     """Why the column's numbers stand for levels; None if they do not."""
-    if column.compute_share(patterns.CHOICES) == 1 and _holds_choices(column):
+    if column.compute_share(_CHOICES) == 1 and _holds_choices(column):
         return "it holds lists of choices, such as 1,3"
     if is_named_as_code(column):
-        return "it is named like a code"
-    has_leading_zeros = column.is_integer and column.compute_share(patterns.LEADING_ZERO) > 0
-    if has_leading_zeros and column.is_padded:
+        return "its name and its values are those of a code"
+    if column.is_integer and column.is_padded and column.compute_share(patterns.LEADING_ZERO) > 0:
         return "its leading zeros mark it as a code"
     return None
 
@@ -163,20 +157,20 @@ def _holds_numbers(column: ColumnProfile) -> bool:
     is_word = np.isinf(column.numbers.values)
     number_count, word_count = len(column.finite_values), int(is_word.sum()) - column.numbers.ambiguous_count
     if any(unit[0].isalpha() for unit in column.units):  # "36 months" or "3B" may well be a level
-        return not column.is_text and number_count > (5 if len(column.units) == 1 else _FEW_VALUES)
+        return not column.is_text and number_count > (FEW if len(column.units) == 1 else SEVERAL)
     if not word_count:
         return True
     number_rows, word_rows = int(column.counts[~is_word].sum()), int(column.counts[is_word].sum())
-    if number_count > _FEW_VALUES:
-        return word_count <= 3 or number_rows > word_rows * (1 if word_count <= _FEW_VALUES else 4)
+    if number_count > SEVERAL:
+        return word_count <= 3 or number_rows > word_rows * (1 if word_count <= SEVERAL else 4)
     # Beside a few numbers, a frequent word such as "3+" is one more level.
-    is_level = (column.counts >= MIN_LEVEL_ROWS) & ~column.texts.str.contains(patterns.PLACEHOLDER).to_numpy()
+    is_level = (column.counts >= FEW) & ~column.texts.str.contains(patterns.PLACEHOLDER).to_numpy()
     return number_rows > word_rows and not (is_word & is_level).any()
 
 
 def _check_text(column: ColumnProfile) -> None:
     label = column.label
-    if column.distinct_count > 2 * _FEW_VALUES and column.compute_share(patterns.NUMBER_WITH_TEXT) > 0.8:
+    if column.distinct_count > MANY and column.compute_share(_NUMBER_WITH_TEXT) > 0.8:
         example = column.texts[int(np.isfinite(column.numbers.values).argmin())]
         raise make_column_error(
             label,
@@ -200,27 +194,3 @@ def _check_units(column: ColumnProfile) -> None:
     if len(units) > 1 and column.unit:
         message = t"{label} mixes units: {format_list(units)}. Convert them to one, or pass {Option('drop', label)}."
         raise make_column_error(label, message, "mixed_units")
-
-
-def _check_integers(column: ColumnProfile) -> None:
-    label, values = column.label, column.finite_values
-    as_numbers = t"If they are quantities, pass {Option('keep', label)}."
-    is_compact_date = column.compute_share(patterns.COMPACT_DATE) == 1
-    is_day_count = values.min() >= 36526 and values.max() <= 51135 and (values % 10).any()
-    if is_compact_date or (is_day_count and not patterns.AMOUNT_NAME.fullmatch(column.name)):
-        raise make_column_error(
-            label,
-            t"{label} may hold dates, written as 20240131 or as a spreadsheet's count of days. "
-            t"If so, pass {Option('drop', label)}. {as_numbers}",
-        )
-    is_sparse = 5 * column.distinct_count < np.ptp(values)
-    if is_sparse and column.rows_per_value >= 3 and has_fixed_length(column, min_digits=5):
-        raise InputError(describe_possible_code(label, "repeats numbers of one length"))
-    # Few names of ids in other scripts are known, so shorter numbers count there.
-    min_digits = 7 if label.isascii() else 5
-    if column.rows_per_value < 3 and not column.is_tapered and has_fixed_length(column, min_digits=min_digits):
-        raise make_column_error(
-            label,
-            t"{label} holds long numbers of one length, which may be ids. If so, pass {Option('id', label)}. "
-            t"{as_numbers}",
-        )

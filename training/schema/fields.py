@@ -21,12 +21,18 @@ def build_feature(
     """The field and a note, or else None and why the column is excluded. A number has no `counts`."""
     name, label, missing = config.name or column.name, column.label, [*missing, *config.missing]
     previous = served.get(name)
-    keys = {"name": name, "label": config.label or label, "nullable": previous is not None and previous.nullable}
+    keys = config.model_dump(include={"description", "reason"}, exclude_none=True)
+    keys |= {"name": name, "label": config.label or label, "nullable": previous is not None and previous.nullable}
+    keys["column"] = None if keys["label"] == label else label
     if counts is None:
         if config.reference is not None:
             message = t"{label} has a reference level, but is no category. Pass {Option('category', label)} too."
             raise make_column_error(label, message, "invalid_reference")
-        return Number(missing=missing, unit=column.unit, minimum=config.min, maximum=config.max, **keys), ""
+        keys |= {"minimum": config.min, "maximum": config.max, "special": sorted(set(config.special or []))}
+        # Steps are the same on any scale.
+        return Number(
+            missing=missing, unit=column.unit, transform=None if config.cuts else config.transform, **keys
+        ), ""
     if config.number_keys:
         raise make_column_error(label, f"{label} is a category, so it cannot have the key {config.number_keys[0]}.")
     levels = build_category(label, counts, missing, config, pooled=isinstance(previous, Category) and previous.pooled)
@@ -37,6 +43,8 @@ def build_feature(
         raise make_column_error(label, f'{label} is not true and false, or 1 and 0. Set its type to "category".')
     if config.reference is not None:
         keys["reference"] = _find_level(feature, config.reference)
+    was_open = isinstance(previous, Category) and previous.unseen_as_missing
+    keys["unseen_as_missing"] = not feature.pooled and (was_open or levels.rare_row_count > 0)
     if levels.rare_row_count:
         outcome = "are pooled into one" if feature.pooled else "count as missing"
         note = (

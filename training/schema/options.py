@@ -44,6 +44,15 @@ class ColumnConfig(Options):
         return self.keep or self.keep_rare_levels
 
     @property
+    def declared_type(self) -> str | None:
+        return self.type or ("number" if self.number_keys else None)
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether the column is a declared feature of numbers, which settles that it is no id."""
+        return self.role == "feature" and self.declared_type == "number"
+
+    @property
     def number_keys(self) -> list[str]:
         """The given keys that only a number can have."""
         return [key for key in ("min", "max", "special", "transform", "cuts") if getattr(self, key) is not None]

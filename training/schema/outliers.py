@@ -1,13 +1,30 @@
-"""Numbers so far from the rest of their column that they are probably typos, or codes for a missing value."""
+"""Numbers that are cut off from the rest of their column: special codes, and probable typos."""
 
 import re
 
 import numpy as np
 
-from logitserve.model.features import Floats
+from logitserve.model.features import Floats, Integers
+from logitserve.training.schema.levels import MIN_LEVEL_ROWS
 
-_MAX_DISTINCT_OUTLIERS = 3
+_MAX_TAIL_SIZE = 3  # distinct values
+_NINES = re.compile(r"-?9+(\.9+)?")
 _SENTINEL = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-[1789]")
+
+
+def find_special_codes(sample: Floats, groups: Integers) -> list[float]:
+    """All-nines at either end, and a few negative integers in a column that has no other negative value."""
+    distinct = np.unique(sample[~np.isnan(sample)])
+    negatives = distinct[distinct < 0]
+    has_negative_codes = 0 < 2 * len(negatives) < min(len(distinct) - 1, 8) and not (negatives % 1).any()
+    codes = []
+    for ordered, size in ((distinct, len(negatives) * has_negative_codes), (distinct[::-1], 0)):
+        while size < len(ordered) and _NINES.fullmatch(f"{ordered[size]:.15g}"):
+            size += 1
+        gaps = np.abs(np.diff(ordered[: size + 5]))
+        if 0 < size < len(gaps) and gaps[size - 1] >= 2 * gaps[size:].max():
+            codes += ordered[:size].tolist()
+    return sorted(code for code in codes if len(np.unique(groups[sample == code])) >= MIN_LEVEL_ROWS)
 
 
 def find_outliers(sample: Floats, extremes: tuple[float, float]) -> list[float]:
@@ -19,20 +36,23 @@ def find_outliers(sample: Floats, extremes: tuple[float, float]) -> list[float]:
 
 def _find_tail(sample: Floats, distinct: Floats) -> list[float]:
     """The last few of the ordered `distinct` values, if the step to them dwarfs the range of the others."""
-    for start in range(max(2, len(distinct) - _MAX_DISTINCT_OUTLIERS), len(distinct)):
+    for start in range(max(2, len(distinct) - _MAX_TAIL_SIZE), len(distinct)):
         # The other end may have outliers too.
-        bulk, tail = distinct[min(_MAX_DISTINCT_OUTLIERS, start // 8) : start], distinct[start:]
-        spread = abs(bulk[-1] - bulk[0])
-        step = abs(tail[0] - bulk[-1]) / spread
+        bulk, tail = distinct[min(_MAX_TAIL_SIZE, start // 8) : start], distinct[start:]
+        step = abs(tail[0] - bulk[-1]) / abs(bulk[-1] - bulk[0])
         # A negative code needs no large step, if it lies well below a column that is otherwise not negative.
         is_negative_code = tail[0] < 0 <= bulk.min() and bulk.min() - tail[0] > 10
         if step <= 2 and not is_negative_code:
             continue
         row_count = np.isin(sample, tail).sum()
         is_sentinel = all(_SENTINEL.fullmatch(f"{value:.15g}") for value in tail) and 2 * row_count < len(sample)
-        # Incomes or claims have a long tail, in which a large step is natural.
-        has_long_tail = spread > 10 * abs(bulk[len(bulk) * 3 // 4] - bulk[len(bulk) // 4])
         is_gross = step > (10 if len(bulk) >= 5 else 50) and row_count <= max(3, len(sample) / 100)
-        if is_sentinel or (is_gross and not has_long_tail):
+        if is_sentinel or (is_gross and not _continues_long_tail(np.abs(bulk), abs(tail[0]))):
             return [float(value) for value in tail]
     return []
+
+
+def _continues_long_tail(bulk: Floats, value: float) -> bool:
+    """Incomes or claims span orders of magnitude, so their steps are judged on a log scale."""
+    low, high = np.log(np.quantile(bulk[bulk > 0], [0.25, 0.75]))
+    return bool(value < bulk.max() * np.exp(2.5 * (high - low)) and high - low > 1.2)

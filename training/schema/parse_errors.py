@@ -47,17 +47,17 @@ def describe_invalid_cells(
     else:
         otherwise = Message(*(t", or {option}" for option in alternatives))
         message = t"{message} Correct it or, if it marks a missing value, pass {missing}{otherwise}."
-    return Problem(Message(t"{first.location}: {message}"), "invalid_value", (feature.label,))
+    return Problem(Message(t"{first.location}: {message}"), "invalid_value", (rows.names[index],))
 
 
 def describe_outliers(table: Table, rows: RowDecoder, index: int, feature: Number, outliers: list[float]) -> Problem:
-    cells = _find_cells(table, rows, index, feature, outliers)
+    cells, name = _find_cells(table, rows, index, feature, outliers), rows.names[index]
     message = Message(
-        t"{cells[0].location}: {feature.label} is {cells[0].text}, far from its other values. Correct it or, if it "
+        t"{cells[0].location}: {name} is {cells[0].text}, far from its other values. Correct it or, if it "
         t"marks a missing value in every column, pass {[Option('missing', cell.text) for cell in cells]}. "
-        t"If it is real, pass {Option('keep', feature.label)}."
+        t"If it is real, pass {Option('keep', name)}."
     )
-    return Problem(message, "outlier", (feature.label,))
+    return Problem(message, "outlier", (name,))
 
 
 def check_extra_header_rows(table: Table) -> None:

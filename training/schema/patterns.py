@@ -1,4 +1,4 @@
-"""Regular expressions for what a column's name or values suggest.
+"""Regular expressions for what a column's name or values suggest. A name counts only where the values agree.
 
 A compiled pattern matches a whole snake_case name. A string is for polars, and is searched for in the values.
 """
@@ -12,23 +12,22 @@ _PLACE_WORDS = (
     "|city|town|village|zone|department|dept|location|facility|station|office|plant|neighbou?rhood|university"
     "|inst(itution)?|filiale|standort|bundesland|stadt|ville|ciudad|tienda|cidade|loja|città|город|регион|城市|地区|门店"
 )
+_TYPE_WORDS = "type|typ|tipo|тип|kind|category|categor[ií]a|class|status|group|segment"
 _KIND_WORDS = (
-    r"type|category|class|status|group|segment|plan|product|brand|model|diagnosis|dx|icd_?\d*|procedure|job"
-    r"|occupation|title|school|team|company|course|channel|campaign|industry|sector|method|colou?r|naics|mcc"
+    rf"{_TYPE_WORDS}|plan|product|brand|model|diagnosis|dx|icd_?\d*|procedure|job|occupation|title|school|team"
+    r"|company|course|channel|campaign|industry|sector|method|colou?r|naics|mcc|race|ethnicity|religion|marital"
 )
 _POSTAL_WORDS = r"zip_?(code|\d)?|post(al)?_?code|plz|postleitzahl|code_postal|c[oó]digo_postal|pin_?code|fips|邮编"
-_AMOUNT_WORDS = "income|salary|wage|amount|price|cost|value|revenue|sales|balance|budget|total|pop|gdp|asset|size|area"
 _BOUND = r"(0|[1-9](\d{0,2}|[\d,.]{1,6}[019]))"  # of a band: small, or next to a round number
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 
-CATEGORY_NAME = re.compile(rf"(.+_)?({_PLACE_WORDS}|{_KIND_WORDS}|{_POSTAL_WORDS})(_?(id|name|{SERIAL_WORDS}))?")
-# Integers under these names are levels.
-CODE_NAME = re.compile(
-    rf"(.+_)?(({_PLACE_WORDS}|{_KIND_WORDS})_?(id|{SERIAL_WORDS})|{_POSTAL_WORDS}|code)|({_PLACE_WORDS})"
-    r"|race|ethnicity|religion|occupation|marital(_status)?"
+CATEGORY_NAME = re.compile(
+    rf"(.+_)?({_PLACE_WORDS}|{_KIND_WORDS}|{_POSTAL_WORDS})(_?(id|name|{SERIAL_WORDS}))?|({_TYPE_WORDS})_.+"
 )
+# Unlike `hospital` or `product`, these never name a count.
+CODE_NAME = re.compile(rf"(.+_)?({_TYPE_WORDS}|{_POSTAL_WORDS}|code|id)")
 PERSON_NAME = re.compile(
-    rf"({PERSON_WORDS})|(.+_)?({PERSON_WORDS})_?name|.+ed_(by|to)|pid|full_?name|login|e_?mail(_address)?|фио|姓名|氏名"
+    rf"((no|nr|num|number)_)?({PERSON_WORDS})|(.+_)?({PERSON_WORDS})_?(name|id)|.+ed_(by|to)|p?id|full_?name|login"
+    "|e_?mail(_address)?|фио|姓名|氏名"
 )
 # Unrelated people share a surname or a street, so these are no group ids.
 PERSONAL_DATA_NAME = re.compile(
@@ -36,13 +35,13 @@ PERSONAL_DATA_NAME = re.compile(
     r"|(pré|pre)?nom|(cog)?nome|имя|фамилия|名前|이름|initials"
 )
 CONTACT_NAME = re.compile(r"(.+_)?(address|street|(tele)?phone|mobile)")
-SERIAL_NAME = re.compile(rf"(.+_)?({SERIAL_WORDS})(_.+)?|.*(号|號|호|no|num|[bcdfghjkmnpstvwx]id)")
-AMOUNT_NAME = re.compile(rf".*({_AMOUNT_WORDS}).*")
-QUANTITY_NAME = re.compile(
-    rf".*({_AMOUNT_WORDS}|paid|rank|year|month|week|day|hour|time|period).*|(.+_)?(age|count|t|yr)(_.+)?"
-    r"|(no|num|number)_(of_.+|.+s)"
+SERIAL_NAME = re.compile(
+    rf"(.+_)?({SERIAL_WORDS}|phone|mobile)(_.+)?|.*(号|號|호|no|num|[bcdfghjkmnpstvwx]id)|[ií]nd(ex|ice)|row|obs|nhs"
 )
-DATE_NAME = re.compile(r"(.+_)?(date|dob|datum|fecha|timestamp)(_.+)?|.+date")
+QUANTITY_NAME = re.compile(
+    r".*(income|salary|wage|amount|price|cost|value|revenue|sales|balance|budget|total|pop|gdp|asset|size|area|paid"
+    r"|rank|year|month|week|day|hour|time|period).*|(.+_)?(age|count|t|yr)(_.+)?|(no|num|number)_(of_.+|.+s)"
+)
 FREQUENCY_NAME = re.compile(r"n|(.+_)?(freq|frequency|counts?)|number|cases|total")
 
 EMAIL = r"[^@\s]+@[^@\s]+\.\w+"
@@ -63,14 +62,6 @@ MEASURE = (
     rf"^\D*{_BOUND}\D{{0,2}}([-–_,]|to)\D{{0,2}}{_BOUND}\D*$|^(19|20)\d\d\W?[QHMW]\d\d?$"
     r"|^\W{0,2}(0|(0\.|[1-9])[\d.,]{0,6})([/']\d{1,3})?\W?(\p{L}[\p{L}\W]*)?$"
 )
-PLACE_OR_KIND = rf"(?i)(^|\W)({_PLACE_WORDS}|{_KIND_WORDS}|level|cat|item|sku)($|[\W\d_])"
+PLACE_OR_KIND = rf"(?i)(^|[\W_])({_PLACE_WORDS}|{_KIND_WORDS}|level|cat|item|sku)($|[\W\d_])"
 LEADING_ZERO = r"^0\d{3,}$"
-NUMBER_WITH_TEXT = r"^\W{0,2}\d[\d.,]*([/']\d{1,3})?\D{0,12}$"
-CHOICES = r"^[1-9]?\d([,;|] ?[1-9]?\d)*$"
 PLACEHOLDER = r"(?i)^([^\p{L}\p{N}]+|#.+|-?99+|unknown|missing|n\.a\.?|n\.?d\.?)$"
-COMPACT_DATE = r"^(19\d|20[0-3])\d(0[1-9]|1[0-2])[0-3]\d$"
-DATE = (
-    r"(?i)^([a-z]{3,9},? )?(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}($|[ t])|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}($|[ ,])"
-    rf"|(19|20)\d\d[-/][01]\d$|\d{{1,2}}\w{{0,2}}[-. /]*{_MONTH}([-, /]*\d{{2,4}}|$)|{_MONTH}[- /]\d{{1,4}}($|\S| \d)"
-    r"|\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?$)"
-)

@@ -39,11 +39,15 @@ def profile_table(
     unlabelled = Counter({text: count for text, count in labels.items() if normalize_level(text) not in classes})
     uses_every_row = not unlabelled and roles.count is None and roles.weight is None
     rows = RowDecoder(table.decoder, names, roles, spelling, seed, uses_every_row)
+    selected = sketches
     if not uses_every_row:
-        sketches = table.batches.reduce(
+        selected = table.batches.reduce(
             partial(_sketch_selected_rows, rows), merge_sketches, description="Profiling", uses_threads=True
         )
-    columns = [ColumnProfile.from_sketch(name, sketches[i], rows.get_decoder(i)) for i, name in enumerate(names)]
+    columns = [ColumnProfile.from_sketch(name, selected[i], rows.get_decoder(i)) for i, name in enumerate(names)]
+    for i in (i for i, column in enumerate(columns) if not len(column.texts)):
+        whole = ColumnProfile.from_sketch(names[i], sketches[i], rows.get_decoder(i))
+        columns[i] = replace(columns[i], unused_count=round(whole.counts.sum() * whole.scale))
     if roles.time is not None:
         rows = replace(rows, time_format=TimeFormat.infer(columns[roles.time]))
     return TableProfile(rows, columns, [_describe_unlabelled(names[roles.target], unlabelled)] if unlabelled else [])

@@ -1,116 +1,85 @@
 """Columns that reveal the label, such as `alive` beside `survived`, or a claims desk that is blank without a claim."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
-from logitserve.exceptions import Problem
-from logitserve.messages import Message, Option
-from logitserve.model.features import Category, Feature, Floats, Number
+from logitserve.model.features import Category, Feature, Floats
 from logitserve.training.data.dataset import Batch
+from logitserve.training.schema.numbering import select_independent_rows
 
+# The class-balanced error rate, relative to the baseline's. Tumor's best column has 0.14.
+_MAX_ERROR = 0.1
 _EXACT_ERROR_RATE = 0.001
-# Class-balanced error rates, relative to the baseline's. Tumor's best column has 0.14, and its next 0.15.
-_SUSPECT_LEVEL_ERROR = 0.125
-_SUSPECT_NUMBER_ERROR = 0.08
-_WEAK_ERROR = 0.3
-_MIN_ERROR_RATIO = 5
 _SCREENING_ROWS = 5000
-_MIN_CLASS_ROWS = 20
+_MIN_ROWS = 20  # for a pattern to be no accident, and as many distinct values for a column to be continuous
 
 
-class _Strength(NamedTuple):
-    error: float
-    is_suspect: bool = False
-    is_conclusive: bool = False
-
-
-def find_leaks(features: Sequence[Feature], sample: Batch, target: str) -> list[Problem]:
-    """A column leaks if it is all but always right, or nearly so by its blanks or far beyond every other column."""
-    # The sample is in hash order, so its first rows are a random part of it.
-    head = sample.take(np.arange(min(len(sample), _SCREENING_ROWS)))
-    strengths = [_measure_strength(feature, i, head, sample) for i, feature in enumerate(features)]
-    next_error = min((strength.error for strength in strengths if not strength.is_suspect), default=0)
-    return [
-        _describe_leak(feature, _count_classes(sample, i), target)
-        for i, (feature, (error, is_suspect, is_conclusive)) in enumerate(zip(features, strengths, strict=True))
-        if is_conclusive or (is_suspect and next_error >= max(_WEAK_ERROR, _MIN_ERROR_RATIO * error))
-    ]
-
-
-def _measure_strength(feature: Feature, index: int, head: Batch, sample: Batch) -> _Strength:
+def find_leak(feature: Feature, sample: Batch, index: int) -> str | None:
+    """How the feature `index` reveals the label, whatever the other features do; None if it does not."""
+    is_number = not isinstance(feature, Category)
     if isinstance(feature, Category) and 3 * feature.level_count > len(sample):
-        return _Strength(1)  # Levels of a row or two each fit any labels.
-    counts = _count_classes(head, index)
-    error = _compute_balanced_error(feature, counts)
-    if (
-        error > _WEAK_ERROR
-        and np.bincount(head.labels).min() >= _MIN_CLASS_ROWS
-        and not _is_filled_for_one_class(counts)
-    ):
-        return _Strength(error)
-    counts = _count_classes(sample, index)
-    error = _compute_balanced_error(feature, counts)
-    blank_error = _compute_balanced_error(feature, np.array([counts[:-1].sum(axis=0), counts[-1]]))
-    limit = _SUSPECT_NUMBER_ERROR if _needs_threshold(feature, counts) else _SUSPECT_LEVEL_ERROR
-    is_conclusive = blank_error <= _SUSPECT_LEVEL_ERROR or _is_filled_for_one_class(counts)
-    return _Strength(error, error <= limit, is_conclusive or _is_exact(feature, counts))
+        return None  # Levels of a row or two each fit any labels.
+    # The sample is in hash order, so its first rows are a random part of it.
+    row_count = _SCREENING_ROWS if np.bincount(sample.labels[:_SCREENING_ROWS]).min() >= 5 * _MIN_ROWS else None
+    counts = _count_classes(sample, index, row_count)
+    sizes = counts.sum(axis=0)
+    # Each class gets one more error, so that a few rows prove nothing.
+    balanced_error = (len(sizes) - _count_correct(counts / (sizes + 1), is_number)) / max(1, len(sizes) - 1)
+    error_count = sizes.sum() - _count_correct(counts, is_number)
+    is_exact = error_count <= min(_EXACT_ERROR_RATE * sizes.sum(), (sizes.sum() - sizes.max()) / 2)
+    is_continuous = is_number and len(counts) > _MIN_ROWS
+    blanks = [counts[-1], counts[counts.sum(axis=1).argmax()]] if is_continuous else [counts[-1]]
+    if balanced_error <= _MAX_ERROR or is_exact:
+        cause = "by its values or its blanks" if counts[-1].any() else "alone"
+        return f"{cause} gives the label in {1 - error_count / sizes.sum():.1%} of rows"
+    if any(_is_filled_for_one_class(sizes - blank, sizes) for blank in blanks):
+        return "is filled in for one class only, as its blanks or zeros show"
+    if is_continuous and _count_pure_rows(counts):
+        counts = _count_classes(select_independent_rows(sample, index), index, None)
+        if row_count := _count_pure_rows(counts):
+            return f"has values that {row_count / counts.sum():.0%} of rows share, each in one class only"
+    return None
 
 
-def _is_filled_for_one_class(counts: Floats) -> bool:
+def _count_classes(sample: Batch, index: int, row_count: int | None) -> Floats:
+    """Distinct values × classes, by ascending value. The last row is that of the missing values."""
+    distinct, levels = np.unique(np.append(sample.values[:row_count, index], np.nan), return_inverse=True)
+    class_count = sample.labels.max() + 1
+    weights = None if sample.counts is None else sample.counts[:row_count]
+    counts = np.bincount(levels[:-1] * class_count + sample.labels[:row_count], weights, len(distinct) * class_count)
+    table = counts.reshape(-1, class_count).astype(float)
+    return table[:, table.any(axis=0)]
+
+
+def _count_correct(counts: Floats, is_number: bool) -> float:
+    """The most rows that each level's majority classifies correctly. A number has one interval more than classes."""
+    if not is_number or len(counts) == 1:
+        return float(counts.max(axis=1).sum())
+    cumulative = np.hstack([np.zeros((counts.shape[1], 1)), counts[:-1].T.cumsum(axis=1)])
+    best = cumulative.max(axis=0)  # for each number of values, with one interval and then with each further one
+    for _ in cumulative:
+        best = (cumulative + np.maximum.accumulate(best - cumulative, axis=1)).max(axis=0)
+    return float(best[-1] + counts[-1].max())
+
+
+def _is_filled_for_one_class(filled: Floats, sizes: Floats) -> bool:
     """Whether most rows of one class have a value and next to no others do, as with a cause of death."""
-    filled, sizes = counts[:-1].sum(axis=0), counts.sum(axis=0)
     index = filled.argmax()
     other_filled, other_size = filled.sum() - filled[index], sizes.sum() - sizes[index]
-    is_large_enough = min(filled[index], other_size) >= _MIN_CLASS_ROWS
+    is_large_enough = min(filled[index], other_size) >= _MIN_ROWS
     return bool(is_large_enough and 2 * filled[index] > sizes[index] and other_filled <= 0.005 * other_size)
 
 
-def _needs_threshold(feature: Feature, counts: Floats) -> bool:
-    """A number with one value for each class is a code. Any other number must classify with one split."""
-    return isinstance(feature, Number) and len(counts) - 1 > counts.shape[1]
-
-
-def _count_classes(rows: Batch, index: int) -> Floats:
-    """Distinct values × classes, by ascending value. The last row is that of the missing values."""
-    distinct, levels = np.unique(np.append(rows.values[:, index], np.nan), return_inverse=True)
-    class_count = rows.labels.max() + 1
-    counts = np.bincount(levels[:-1] * class_count + rows.labels, rows.counts, len(distinct) * class_count)
-    return counts.reshape(-1, class_count).astype(float)
-
-
-def _count_correct(feature: Feature, counts: Floats) -> float:
-    """The most rows that each level's majority, or one split of a number, classifies correctly.
-
-    A split is a threshold, or one value against all others, as where 0 stands for a blank.
-    """
-    if _needs_threshold(feature, counts):
-        below = counts[:-1].cumsum(axis=0)
-        sides = np.concatenate([below, counts[:-1]])
-        return float((sides.max(axis=1) + (below[-1] - sides).max(axis=1)).max() + counts[-1].max())
-    return float(counts.max(axis=1).sum())
-
-
-def _is_exact(feature: Feature, counts: Floats) -> bool:
-    error_count = counts.sum() - _count_correct(feature, counts)
-    baseline_error_count = counts.sum() - counts.sum(axis=0).max()
-    return bool(error_count <= min(_EXACT_ERROR_RATE * counts.sum(), baseline_error_count / 2))
-
-
-def _compute_balanced_error(feature: Feature, counts: Floats) -> float:
-    """Each class gets one more error, so that a few rows prove nothing."""
-    class_sizes = counts.sum(axis=0)
-    is_present = class_sizes > 0
-    error = is_present.sum() - _count_correct(feature, counts[:, is_present] / (class_sizes[is_present] + 1))
-    return float(error / max(1, is_present.sum() - 1))
-
-
-def _describe_leak(feature: Feature, counts: Floats, target: str) -> Problem:
-    label, accuracy = feature.label, _count_correct(feature, counts) / counts.sum()
-    cause = "by its values or its blanks" if counts[-1].any() else "alone"
-    message = Message(
-        t"{label} {cause} gives the target {target} in {accuracy:.1%} of rows, so it probably restates it. "
-        t"Pass {Option('drop', label)} or, if it is really known beforehand, {Option('keep', label)}."
-    )
-    return Problem(message, "target_leakage", (label,))
+def _count_pure_rows(counts: Floats) -> int:
+    """The rows of each frequent value that is all of one class, far beyond that class's share beside the value."""
+    counts = counts[:-1]
+    sizes = counts.sum(axis=1)
+    ends, row_count = sizes.cumsum(), 0
+    is_frequent = (counts >= np.maximum(_MIN_ROWS, 0.06 * counts.sum(axis=0))).any(axis=1)
+    for i in np.flatnonzero(is_frequent & (counts.max(axis=1) == sizes)):
+        is_near = (ends > ends[i] - 2 * sizes[i]) & (ends - sizes < ends[i] + sizes[i])
+        sides = [counts[:i][is_near[:i]], counts[i + 1 :][is_near[i + 1 :]]]
+        share = max(
+            ((side[:, counts[i].argmax()].sum() + 1) / (side.sum() + 1) for side in sides if side.size), default=1
+        )
+        row_count += int(sizes[i]) if share < 0.85 and share ** sizes[i] < 1e-6 else 0
+    return row_count

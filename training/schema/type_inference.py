@@ -12,13 +12,19 @@ from functools import partial
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option, join_messages
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Feature
+from logitserve.model.features import Feature, Number
 from logitserve.model.ids import is_id_name
-from logitserve.model.names import normalize_level
+from logitserve.model.names import format_list, format_number, normalize_level
 from logitserve.tables.decoder import format_text
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Dataset, add_lists
-from logitserve.training.schema.assembly import DecodedRows, build_dataset, complete_features, decode_table
+from logitserve.training.schema.assembly import (
+    DecodedRows,
+    build_dataset,
+    complete_features,
+    decode_table,
+    recount_rows,
+)
 from logitserve.training.schema.checks import find_problems
 from logitserve.training.schema.classes import infer_classes, list_spellings
 from logitserve.training.schema.column_profile import ColumnProfile
@@ -28,7 +34,9 @@ from logitserve.training.schema.config_text import format_config
 from logitserve.training.schema.fields import build_feature
 from logitserve.training.schema.ids import select_ids
 from logitserve.training.schema.levels import LevelCounts
+from logitserve.training.schema.numbering import find_numbering
 from logitserve.training.schema.options import ColumnConfig
+from logitserve.training.schema.outliers import find_special_codes
 from logitserve.training.schema.roles import find_column, resolve_roles
 from logitserve.training.schema.row_decoder import RowDecoder
 from logitserve.training.schema.table_profile import profile_table
@@ -71,7 +79,9 @@ class Schema:
         """The column's settings, with the role and the type that give this schema again."""
         given, rows = self.rows.roles.columns[index], self.rows
         if index in rows.features:
-            return given.model_copy(update={"role": given.role or "feature", "type": rows.features[index].type})
+            feature = rows.features[index]
+            special = feature.special if isinstance(feature, Number) and feature.special else given.special
+            return given.model_copy(update={"role": given.role or "feature", "type": feature.type, "special": special})
         if rows.roles.is_reserved(index):
             return given
         is_id = index in self.list_indices("id") and (index in rows.id_indices or not self.columns[index].repeats)
@@ -121,14 +131,54 @@ def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> 
     schema = Schema(profile.rows, profile.columns, problems)
     schema.notes[None] += profile.notes
     _infer_types(schema)
+    decode = partial(_decode_features, table, config.reading.missing, served.features if served else [])
+    result = decode(schema)
+    for index, reason in (ids := _find_numbered_ids(result)).items():
+        schema.set_type(index, ColumnType("id", reason))
+    if ids:
+        _find_numbered_ids(result := decode(schema))
+    if result.decoded is not None:
+        result.decoded = _add_special_codes(result, result.decoded)
+        asked = {problem.location for problem in result.problems}
+        result.problems += [p for p in find_problems(table, result.rows, result.decoded) if p.location not in asked]
+        result.rows = complete_features(result.rows, result.decoded.totals)
+    return result
+
+
+def _decode_features(table: Table, missing: Sequence[str], served: Sequence[Feature], typed: Schema) -> Schema:
+    """A copy of `typed`, with its ids, its features and their values."""
+    schema = replace(typed, problems=[*typed.problems], notes=typed.notes.copy(), types=typed.types.copy())
     with schema.collect_problems():
         schema.rows = select_ids(table, schema.rows, {i: schema.columns[i] for i in schema.list_indices("id")})
-    _build_features(table, schema, config.reading.missing, {f.name: f for f in served.features} if served else {})
-    if schema.rows.features:
-        schema.decoded = decode_table(table, schema.rows)
-        schema.problems += find_problems(table, schema.rows, schema.decoded.sample, schema.decoded.totals)
-        schema.rows = complete_features(schema.rows, schema.decoded.totals)
-    return schema
+    _build_features(table, schema, missing, {feature.name: feature for feature in served})
+    return replace(schema, decoded=decode_table(table, schema.rows) if schema.rows.features else None)
+
+
+def _find_numbered_ids(schema: Schema) -> dict[int, str]:
+    """The numbers that turn out to be ids, each with the reason."""
+    ids = {}
+    for i, (index, feature) in enumerate(schema.rows.features.items()):
+        config = schema.rows.roles.columns[index]
+        if schema.decoded and feature.is_number and not (config.keep or config.role or config.declared_type):
+            with schema.collect_problems():
+                if reason := find_numbering(schema.columns[index], schema.decoded.sample, i):
+                    ids[index] = reason
+    return ids
+
+
+def _add_special_codes(schema: Schema, decoded: DecodedRows) -> DecodedRows:
+    features = dict(schema.rows.features)
+    for column, (index, feature) in zip(decoded.sample.values.T, features.items(), strict=True):
+        config = schema.rows.roles.columns[index]
+        is_open = feature.is_number and config.special is None and not config.keep
+        if is_open and (codes := find_special_codes(column, decoded.sample.groups)):
+            features[index] = feature.model_copy(update={"special": codes})
+            listed = format_list([format_number(code) for code in codes])
+            schema.notes[index] = [f"{schema.rows.names[index]}: read {listed} as codes, each with its own effect."]
+    if features == schema.rows.features:
+        return decoded
+    schema.rows = replace(schema.rows, features=features)
+    return recount_rows(schema.rows, decoded)
 
 
 def _rank_id_name(name: str) -> tuple[bool, bool]:
@@ -140,11 +190,6 @@ def _infer_types(schema: Schema) -> None:
     columns, roles = schema.columns, schema.rows.roles
     for index, (column, config) in enumerate(zip(columns, roles.columns, strict=True)):
         if roles.is_reserved(index) or not (column.label or len(column.texts)):
-            continue
-        if config.role in ("id", "ignore"):
-            schema.set_type(
-                index, ColumnType("id" if config.role == "id" else "excluded", f"its role is {config.role}")
-            )
             continue
         with schema.collect_problems():
             schema.set_type(index, infer_column_type(column, config))
@@ -167,7 +212,7 @@ def _build_features(table: Table, schema: Schema, missing: Sequence[str], served
                 schema.set_type(index, ColumnType("excluded", note))
             else:
                 features[index] = feature
-                schema.notes[index] += [note] if note else []
+                schema.notes[index] = [*schema.notes[index], *([note] if note else [])]
     schema.rows = replace(schema.rows, features=features)
 
 

@@ -48,6 +48,7 @@ def test_the_reference_is_the_commonest_level_unless_named():
     columns = {"a=b": cycle_values("x", "x", "y=1")}
     assert read_columns(columns).features[-1].reference == "x"
     assert read_columns(columns, reference="a=b=Y=1").features[-1].reference == "y=1"
+    assert read_columns({"c": cycle_values("<=20", ">20", ">20")}, reference="c=<=20").features[-1].reference == "<=20"
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ from tests.training.schema.tables import (
         ("seen", cycle_values("31/01/2024", "1/2/2024"), "dates"),
         ("seen", cycle_values("31 Jan 2024", "1 Feb 2024"), "dates"),
         ("seen", cycle_values("Jan 31, 2024", "Feb 1, 2024"), "dates"),
+        ("seen", cycle_values("17 10 2014", "25 01 2015"), "dates"),
         ("Start Date", cycle_values(45322, 45400), "dates"),
         ("comment", ["very " * (index % 100) + "good" for index in INDICES], "too few rows"),
         ("site", "A", "constant"),
@@ -57,6 +58,8 @@ def test_a_useless_column_is_excluded_with_its_reason(name, values, reason):
         ("Zip Code", cycle_values(86461, 22751, 10001), ["10001", "22751", "86461"]),
         ("store_id", cycle_values(1, 2, 10), ["1", "2", "10"]),
         ("tumor_type", cycle_values(1, 2, 3), ["1", "2", "3"]),
+        ("PolicyType", repeat_values({0: 1, 1: 60, 2: 50, 8: 5}), ["0", "1", "2", "8"]),
+        ("zip", repeat_values({10001: 1, 22751: 60, "22751-1234": 5}), ["10001", "22751", "22751-1234"]),
         ("region", cycle_values(0, 1, 2), ["0", "1", "2"]),
         ("c", cycle_values("AA", "Aa", "aa"), ["AA", "Aa", "aa"]),
         ("c", cycle_values("Male", "Male", "male", "MALE.", " Female "), ["Female", "Male"]),
@@ -100,6 +103,36 @@ def test_the_unit_and_range_of_a_number(values, unit, training_range):
 def test_booleans(values):
     dataset = read_columns({"c": cycle_values(*values)})
     assert dataset.features[-1].type == "boolean" and dataset.level_counts["c"].tolist() == [100, 100]
+
+
+@pytest.mark.parametrize(
+    ("values", "special", "training_range"),
+    [
+        (cycle_values(1, 2, 3, 4, 5, 9), [9], (1, 5)),
+        (cycle_values(0, 1, 99, 999), [99, 999], (0, 1)),
+        (cycle_values(-8, -7, *range(30)), [-8, -7], (0, 29)),
+        (cycle_values(-999, -1.5, 0.5, 2), [-999], (-1.5, 2)),
+        (cycle_values(*range(80, 100)), [], (80, 99)),
+        (cycle_values(-1, 0, 1, 2, 3), [], (-1, 3)),
+        (repeat_values({1: 1, 2: 50, 3: 50, 4: 20, 9: 4}), [], (1, 9)),
+    ],
+)
+def test_special_codes_are_frequent_and_cut_off(values, special, training_range):
+    dataset = read_columns({"c": values})
+    assert (dataset.features[-1].special, dataset.features[-1].training_range) == (special, training_range)
+    assert ("as codes" in join_notes(dataset)) == bool(special)
+
+
+def test_a_column_with_values_on_unlabelled_rows_only_is_not_called_empty():
+    dataset = read_columns({"y": cycle_values(0, 1, "", ""), "lab": cycle_values("", "", 1.2, 0.9)})
+    assert "lab: its 100 values are all on unlabelled rows" in join_notes(dataset)
+
+
+def test_a_model_scores_its_own_training_rows():
+    table = make_binary_table().assign(c=repeat_values({"no": 1, "partial": 80, "yes": 3}))
+    config = {"column": {"a": {"name": "dose", "label": "Daily dose"}}}
+    scored = logitserve.train(table, target="y", l2=1, config=config).predict(table, notify=lambda note: None)
+    assert scored["probability_1"].notna().all()
 
 
 def test_a_long_tail_is_no_outlier():

@@ -31,6 +31,8 @@ def replace_cells(column, *values):
         ({"b": replace_cells(TABLE.b, "12O")}, '"12O"', ["missing", "drop"]),
         ({"b": replace_cells(TABLE.b, "<0.3")}, "censored", ["drop", "missing"]),
         ({"b": replace_cells(TABLE.b, 9999)}, "line 14: b is 9999", ["missing", "keep"]),
+        ({"c": replace_cells(np.exp(TABLE.b * 0.6 + 1.5), 58, 66, 4870)}, "c is 4870", ["missing", "keep"]),
+        ({"SourceID": cycle_values(1, 1, 2, 7)}, "codes", ["category", "id", "keep"]),
         ({"b": replace_cells(TABLE.b, 270)}, "b is 270", ["missing", "keep"]),
         ({"c": cycle_values(1, 2, 3, 4, 5, 98, 99)}, "c is 98", ["missing", "missing", "keep"]),
         ({"c": replace_cells(INDICES % 150, -99)}, "c is -99", ["missing", "keep"]),
@@ -62,7 +64,6 @@ def replace_cells(column, *values):
         ({"seen": cycle_values(45322, 45400)}, "may hold dates", ["drop", "keep"]),
         ({"c": cycle_values(*RNG.integers(10_000, 99_999, 20))}, "codes", ["category", "id", "keep"]),
         ({"c": RNG.integers(10**7, 10**8, 200)}, "may be ids", ["id", "keep"]),
-        ({"tch": INDICES // 5 + 1, "c": RNG.normal(size=40).repeat(5)}, "codes", ["category", "id", "keep"]),
         ({"y": cycle_values(0, 1, ".")}, "no real label", ["missing", "keep"]),
         ({"y": cycle_values("yes", "no", "Y")}, "Spell each class", ["keep"]),
         ({"Net Pay": TABLE.a**2, "net_pay": TABLE.b**2}, "both be the field", ["map"]),
@@ -98,6 +99,29 @@ def test_blanks_that_nearly_give_the_label_are_a_leak(positive_share):
     desks = np.where(y ^ (rng.random(600) < 0.015), rng.choice(list("ABC"), 600), "")
     with pytest.raises(InputError, match="claim_desk by its values or its blanks"):
         read_csv(pd.DataFrame({"age": rng.integers(20, 80, 600), "claim_desk": desks, "y": y}))
+
+
+def make_leaks():
+    rng = np.random.default_rng(0)
+    y, three_classes, x = rng.integers(2, size=600), rng.integers(3, size=600), rng.integers(20, 100, 600)
+    yield {"term": y * 3 + rng.normal(size=600), "c": np.where(y | (rng.random(600) < 0.01), x * 911, 0), "y": y}
+    yield {"term": x, "c": three_classes * 25 + rng.integers(27, size=600), "y": three_classes}
+    yield {"term": rng.normal(size=600), "c": np.where(rng.random(600) < 0.3, 56.04 + 6 * y, x), "y": y}
+    yield {"term": x, "c": np.where(y & (rng.random(600) < 0.65), rng.random(600), 0), "y": y}
+
+
+@pytest.mark.parametrize("columns", [*make_leaks()], ids=["beside a strong one", "3 classes", "class means", "zeros"])
+def test_a_leak_is_found_whatever_the_other_columns_and_the_classes(columns):
+    with pytest.raises(InputError) as error:
+        read_csv(pd.DataFrame(columns))
+    assert [(problem.type, problem.location) for problem in error.value.problems[:-1]] == [("target_leakage", ("c",))]
+
+
+def test_copies_of_rows_are_no_shared_values():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(305, 6)), columns=list("abcdef"))
+    assert (
+        len(read_csv(table.iloc[[*range(300), *[*range(300, 305)] * 60]].assign(y=np.arange(600) // 300)).features) == 6
+    )
 
 
 def test_a_strong_honest_predictor_is_no_leak():

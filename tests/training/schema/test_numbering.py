@@ -1,0 +1,57 @@
+"""Under a name that says nothing, evidence tells a quantity from an id."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from logitserve.exceptions import InputError
+from tests.training.schema.tables import list_names, read_csv
+
+ROW_COUNT = 800
+SPARSE_NUMBERS = np.random.default_rng(1).choice(500_000, 200, replace=False)
+
+
+def read_table(values, logits, **columns):
+    rng = np.random.default_rng(0)
+    labels = (rng.logistic(size=ROW_COUNT) < logits).astype(int)
+    return read_csv(pd.DataFrame({"x": rng.normal(size=ROW_COUNT), "c": values, **columns, "y": labels}))
+
+
+def standardize(values):
+    return (values - values.mean()) / values.std()
+
+
+def draw_per_group(group_count):
+    return np.random.default_rng(2).normal(size=group_count).repeat(ROW_COUNT // group_count)
+
+
+def test_long_numbers_that_predict_the_label_are_a_quantity():
+    amounts = np.random.default_rng(1).integers(10**9, 10**10, ROW_COUNT)
+    assert list_names(read_table(amounts, standardize(amounts))) == ["x", "c"]
+
+
+def test_a_quantity_may_determine_another_column():
+    distances = SPARSE_NUMBERS[:80].repeat(10) // 200
+    assert list_names(read_table(distances, standardize(distances), toll=draw_per_group(80))) == ["x", "c", "toll"]
+
+
+@pytest.mark.parametrize("numbers", [SPARSE_NUMBERS, np.arange(1, 41)], ids=["sparse", "dense"])
+@pytest.mark.parametrize("alike", ["age", "label"])
+def test_numbers_whose_rows_are_alike_are_the_group_id(numbers, alike):
+    shared = draw_per_group(len(numbers))
+    logits, columns = (0, {"age": shared}) if alike == "age" else (5 * shared, {})
+    dataset = read_table(numbers.repeat(ROW_COUNT // len(numbers)), logits, **columns)
+    assert dataset.id_columns == ["c"] and len(set(dataset.sample.groups)) == len(numbers)
+    assert list_names(dataset) == ["x", *columns] and 'role = "id"' in dataset.config_text
+
+
+def test_numbers_that_look_like_both_raise_a_question():
+    numbers = SPARSE_NUMBERS.repeat(4)
+    for values, logits in [(numbers, 3 * standardize(numbers) + 6 * draw_per_group(200)), (np.arange(ROW_COUNT),) * 2]:
+        with pytest.raises(InputError, match="c holds numbers that may be ids"):
+            read_table(values, logits if values is numbers else standardize(logits))
+
+
+def test_a_quantity_that_is_constant_for_each_id_is_a_feature():
+    columns = {"patient_id": np.arange(200).repeat(4), "age": draw_per_group(200)}
+    assert list_names(read_table(SPARSE_NUMBERS.repeat(4), 0, **columns)) == ["x", "c", "age"]

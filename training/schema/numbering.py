@@ -1,0 +1,110 @@
+"""Whether integers under a name that does not say so are a quantity, or number people or places."""
+
+import math
+
+import numpy as np
+from scipy.special import fdtrc
+
+from logitserve.model.features import Floats, Integers
+from logitserve.training.data.dataset import Batch
+from logitserve.training.data.grouping import hash_values
+from logitserve.training.schema import patterns
+from logitserve.training.schema.column_profile import ColumnProfile
+from logitserve.training.schema.columns import make_id_question
+from logitserve.training.schema.identifiers import FEW, MANY
+
+_MAX_COMPARED_COLUMNS = 30
+_MAX_ROWS = 20_000
+_MAX_ROWS_PER_PERSON = 50
+_SIGNIFICANCE = 1e-3
+
+
+def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | None:
+    """Why the feature `index` is an id; None if it is a quantity. Raises `InputError` if it may be either."""
+    if not column.is_integer or column.distinct_count < FEW or patterns.QUANTITY_NAME.fullmatch(column.name):
+        return None
+    values = column.finite_values
+    is_rounded = math.gcd(*map(int, values)) > 1
+    if is_rounded or values.min() < 0 or (values % 5 == 0).mean() > 0.5:
+        return None
+    sample = select_independent_rows(sample, index, skips_copies=2 * column.distinct_count < np.ptp(values))
+    _, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
+    others = [other for i, other in enumerate(sample.values.T[:_MAX_COMPARED_COLUMNS]) if i != index]
+    has_groups = _has_even_groups(sizes)
+    shares_label = has_groups and _jumps_between_codes(sample.labels, codes, sizes)
+    is_alike = shares_label or (has_groups and any(_jumps_between_codes(other, codes, sizes) for other in others))
+    is_assigned = _is_assigned(column)
+    if not (is_alike or is_assigned or _is_long(column)):
+        return None
+    if _predicts_label(sample.labels, codes, sizes):
+        if not (shares_label or is_assigned):
+            return None
+    elif is_assigned:
+        is_counter = np.ptp(values) < 1.25 * column.distinct_count
+        return f"{'it counts the rows' if is_counter else 'it hardly ever repeats'}, and it does not predict the label"
+    elif is_alike and column.rows_per_value <= _MAX_ROWS_PER_PERSON:
+        return "rows that share one of its numbers are alike, and its order does not predict the label"
+    raise make_id_question(column)
+
+
+def select_independent_rows(sample: Batch, index: int, *, skips_copies: bool = True) -> Batch:
+    """One row for each id and value of the feature `index`. With few features, equal rows need not be copies."""
+    sample = sample.take(np.flatnonzero(~np.isnan(sample.values[:_MAX_ROWS, index])))
+    keys = hash_values(np.column_stack([sample.values[:, index], sample.groups]), 0)
+    sample = sample.take(np.unique(keys, return_index=True)[1])
+    if skips_copies and sample.values.shape[1] >= FEW:
+        return sample.take(np.unique(hash_values(sample.values, 0), return_index=True)[1])
+    return sample
+
+
+def _is_assigned(column: ColumnProfile) -> bool:
+    """The birthday bound: any quantity with this range would repeat at least so often. Assigned numbers do not."""
+    value_count, span = len(column.finite_values), np.ptp(column.finite_values) + 1
+    row_count, repeat_count = column.counts.sum() * column.scale, column.counts.sum() - value_count
+    return bool(value_count * row_count / (2 * span) >= 10 * max(1, repeat_count) or span == row_count == value_count)
+
+
+def _is_long(column: ColumnProfile) -> bool:
+    """Whether the numbers have one length, as account numbers do. Few names of ids in other scripts are known."""
+    values = column.finite_values
+    shortest, longest = (len(f"{value:.0f}") for value in (values.min(), values.max()))
+    has_sparse_repeats = column.rows_per_value >= 3 and 5 * column.distinct_count < np.ptp(values)
+    min_digits = 7 if column.label.isascii() else 5
+    return shortest == longest >= (5 if has_sparse_repeats else 10 if column.is_tapered else min_digits)
+
+
+def _has_even_groups(sizes: Integers) -> bool:
+    """A count or a score thins out towards an end of its range."""
+    if (sizes > 1).sum() < MANY:
+        return False
+    quarter_sizes = [part.mean() for part in np.array_split(sizes, 4)]
+    return bool(max(quarter_sizes) <= 2.5 * min(quarter_sizes))
+
+
+def _jumps_between_codes(values: Floats | Integers, codes: Integers, sizes: Integers) -> bool:
+    """A column changes smoothly along a quantity.
+
+    Along a code it jumps: neighbouring codes differ far beyond chance, and about as much as distant ones.
+    """
+    _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if counts.max() > 0.9 * len(values):  # A few rows would decide.
+        return False
+    means = np.bincount(codes, ranks) / sizes
+    repeat_count = len(values) - len(sizes)
+    within_variance = np.square(ranks - means[codes]).sum() / repeat_count
+    jump = np.square(np.diff(means)).mean()
+    chance_jump = within_variance * (1 / sizes[1:] + 1 / sizes[:-1]).mean()
+    # Under chance, their ratio has a standard deviation of about 1.7 / sqrt(n).
+    return bool(jump > (1.5 + 10 / min(len(sizes), repeat_count) ** 0.5) * chance_jump and jump > means.var())
+
+
+def _predicts_label(labels: Integers, codes: Integers, sizes: Integers) -> bool:
+    """An F-test of each class's share on a parabola in the rank. A value is one point, however many rows hold it."""
+    if len(sizes) < FEW:
+        return False
+    shares = np.column_stack([np.bincount(codes, labels == label) / sizes for label in np.unique(labels)])
+    shares -= shares.mean(axis=0)
+    design = np.vander(np.linspace(-1, 1, len(sizes)), 3)
+    explained = np.square(design @ np.linalg.lstsq(design, shares)[0]).sum(axis=0)
+    residual_variance = (np.square(shares).sum(axis=0) - explained + 1e-9) / (len(sizes) - 3)
+    return bool(fdtrc(2, len(sizes) - 3, explained / 2 / residual_variance).min() < _SIGNIFICANCE)

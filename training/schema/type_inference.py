@@ -159,7 +159,7 @@ def _find_numbered_ids(schema: Schema) -> dict[int, str]:
     ids = {}
     for i, (index, feature) in enumerate(schema.rows.features.items()):
         config = schema.rows.roles.columns[index]
-        if schema.decoded and feature.is_number and not (config.keep or config.role or config.declared_type):
+        if schema.decoded and feature.is_number and not (config.keep or config.role or config.number_keys):
             with schema.collect_problems():
                 if reason := find_numbering(schema.columns[index], schema.decoded.sample, i):
                     ids[index] = reason

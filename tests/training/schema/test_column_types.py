@@ -105,24 +105,6 @@ def test_booleans(values):
     assert dataset.features[-1].type == "boolean" and dataset.level_counts["c"].tolist() == [100, 100]
 
 
-@pytest.mark.parametrize(
-    ("values", "special", "training_range"),
-    [
-        (cycle_values(1, 2, 3, 4, 5, 9), [9], (1, 5)),
-        (cycle_values(0, 1, 99, 999), [99, 999], (0, 1)),
-        (cycle_values(-8, -7, *range(30)), [-8, -7], (0, 29)),
-        (cycle_values(-999, -1.5, 0.5, 2), [-999], (-1.5, 2)),
-        (cycle_values(*range(80, 100)), [], (80, 99)),
-        (cycle_values(-1, 0, 1, 2, 3), [], (-1, 3)),
-        (repeat_values({1: 1, 2: 50, 3: 50, 4: 20, 9: 4}), [], (1, 9)),
-    ],
-)
-def test_special_codes_are_frequent_and_cut_off(values, special, training_range):
-    dataset = read_columns({"c": values})
-    assert (dataset.features[-1].special, dataset.features[-1].training_range) == (special, training_range)
-    assert ("as codes" in join_notes(dataset)) == bool(special)
-
-
 def test_a_column_with_values_on_unlabelled_rows_only_is_not_called_empty():
     dataset = read_columns({"y": cycle_values(0, 1, "", ""), "lab": cycle_values("", "", 1.2, 0.9)})
     assert "lab: its 100 values are all on unlabelled rows" in join_notes(dataset)

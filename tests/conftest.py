@@ -8,7 +8,9 @@ import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+from markupsafe import Markup
 
+from logitserve.reports.plots import canvas
 from logitserve.store.versions import get_bundled_directory
 from tests.support.commands import CHURN, train
 from tests.support.samples import make_awkward_table
@@ -29,6 +31,22 @@ settings.load_profile("seeded")
 def isolate_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LOGITSERVE_MODELS", raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def skip_drawing():
+    """Drawing a card takes longer than fitting a small model. So plots are blank in this process, by default."""
+    render_plot = canvas.render_plot
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(canvas, "render_plot", lambda draw, *size: canvas.Plot(Markup(), *size, canvas.Labels()))
+        yield render_plot
+
+
+@pytest.fixture(scope="module")
+def draw_plots(skip_drawing):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(canvas, "render_plot", skip_drawing)
+        yield
 
 
 @pytest.fixture

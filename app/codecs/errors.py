@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from logitserve.app.codecs.query import format_query
+from logitserve.app.codecs.query import format_query, is_page_request
 from logitserve.exceptions import InputError, LogitserveError, OptionError, Problem, UnsupportedFormatError
 from logitserve.messages import Message
 from logitserve.protocol import ERROR_STATUSES, ProblemDetail, serialize_message
@@ -49,7 +49,7 @@ def make_error_response(scope: Scope, error: Exception) -> Response:
     elif isinstance(error, LogitserveError) and (known_status := _get_status(error)):
         status, message, headers = known_status, error.message, _HEADERS.get(known_status)
 
-    if isinstance(error, UnsupportedFormatError):
+    if isinstance(error, UnsupportedFormatError) and not is_page_request(scope):
         example = f"curl --data-binary @file.csv -H 'Content-Type: text/csv' http://HOST{scope['path']}"
         message = Message(t"{message} Send a file like this: {example}")
 

@@ -6,10 +6,13 @@ from urllib.parse import parse_qs, urlencode
 
 from pydantic import Field
 from starlette.requests import Request
+from starlette.types import Scope
 
 from logitserve.messages import Option, OptionFormatter, OptionGroup
 from logitserve.options import Options, PredictOptions, make_option_error, parse_options
 from logitserve.tables.options import ReadOptions, WriteOptions
+
+_CONTROLS = {"since": "“From”", "version": "“{}” under Version", "predicted_on": "“Day of the predictions”"}
 
 
 class RowOptions(PredictOptions):
@@ -28,13 +31,19 @@ def format_query(options: OptionGroup) -> str:
     return "?" + "&".join(o.name if o.value is None else urlencode({o.name: o.value}) for o in options)
 
 
+def is_page_request(scope: Scope) -> bool:
+    """Whether the service's page sent it. Its user has controls, and no command line or query string."""
+    return (b"x-option-syntax", b"page") in scope["headers"]
+
+
 def choose_option_formatter(request: Request) -> OptionFormatter:
     """For the errors inside a scored file, which the page cannot rewrite."""
-    return _format_controls if request.headers.get("x-option-syntax") == "page" else format_query
+    return format_controls if is_page_request(request.scope) else format_query
 
 
-def _format_controls(options: OptionGroup) -> str:
-    return " and ".join(f"“{option.value}” under Reading options" for option in options)
+def format_controls(options: OptionGroup) -> str:
+    """Name each option as the page's control for it."""
+    return " and ".join(_CONTROLS.get(each.name, "“{}” under Reading options").format(each.value) for each in options)
 
 
 def parse_query[T: Options](query: bytes, group: type[T]) -> T:

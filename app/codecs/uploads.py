@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from logitserve.app.codecs.media_types import UNSPECIFIC_TYPES, parse_content_type
+from logitserve.app.codecs.query import is_page_request
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.limits.executor import MAX_SMALL_TURNS
 from logitserve.app.registry.loaded_model import LoadedModel
@@ -40,7 +41,7 @@ def check_upload[Reading: ReadOptions](
         raise UnsupportedFormatError("The body is a form, as `curl -F` sends, but must be the file itself.")
     if media_type not in _FILE_TYPES:
         raise UnsupportedFormatError("The body must be JSON, CSV, Excel or Parquet, but Content-Type differs.")
-    if body and b"\n" not in body and b"\r" not in body and not is_compressed:
+    if body and b"\n" not in body and b"\r" not in body and not (is_compressed or is_page_request(request.scope)):
         raise UnsupportedFormatError("The body has no line ends: `curl -d` strips them.")
     if "charset" in parameters and options.encoding is None and not is_compressed:
         options = options.model_copy(update={"encoding": parameters["charset"]})

@@ -31,15 +31,15 @@ class VersionLoader:
             self._read_version(directories[version]) if version in directories else self._store.load(name, version)
         )
 
-    def list_versions(self, loaded: LoadedModel) -> list[str]:
-        """The model's stored versions that load, newest first. Each is read once, because none ever changes."""
+    def list_versions(self, loaded: LoadedModel) -> dict[str, datetime]:
+        """Return the training time of each stored version that loads, newest first. Each is read only once."""
         times = {loaded.version: loaded.model.trained_at}
         for directory in self._store.list_version_directories(loaded.model.name):
             with suppress(CorruptModelError):
                 times[directory.name] = (
                     self._training_times.get(directory) or self._read_version(directory).model.trained_at
                 )
-        return sorted(times, key=times.__getitem__, reverse=True)
+        return dict(sorted(times.items(), key=lambda item: item[1], reverse=True))
 
     def _read_version(self, directory: Path) -> StoredModel:
         with self._lock:

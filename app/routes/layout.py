@@ -16,6 +16,7 @@ from logitserve.exceptions import InputError
 from logitserve.messages import Message
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.names import truncate_text
+from logitserve.monitoring.outcomes import OutcomeColumns, find_outcome_columns, list_outcome_names
 from logitserve.protocol import FileColumn, FileLayout, Note
 from logitserve.tables.limits import Limits
 from logitserve.tables.options import ReadOptions
@@ -31,6 +32,7 @@ router = APIRouter(include_in_schema=False)  # OpenAPI describes it with a serve
 
 class LayoutOptions(ReadOptions):
     version: str | None = Field(default=None, description="A stored version, instead of the served one.")
+    outcomes: bool = Field(default=False, description="Match the columns of a file of outcomes, not the fields.")
 
 
 @router.post("/models/{name}/layout")
@@ -42,13 +44,14 @@ async def describe_layout(request: Request) -> Response:
     return SerializedJSONResponse(layout.model_dump_json().encode())
 
 
-def _read_layout(model: ModelArtifact, body: bytes, options: ReadOptions, limits: Limits) -> FileLayout:
+def _read_layout(model: ModelArtifact, body: bytes, options: LayoutOptions, limits: Limits) -> FileLayout:
     # Imported here, so that a service that only sees JSON never loads polars.
     from logitserve.scoring.layout import list_expected_names
     from logitserve.tables.cells import format_text
     from logitserve.tables.sources import open_table
 
-    with open_table(body, options, list_expected_names(model.features), limits=limits) as table:
+    names = list_outcome_names(model) if options.outcomes else list_expected_names(model.features)
+    with open_table(body, options, names, limits=limits) as table:
         headers: list[str | None] = [name.strip() for name in table.header or []]
         headers = headers or [None] * table.column_count
         examples = (format_text(column.head(_EXAMPLE_COUNT)).to_list() for column in table.head.frame)
@@ -57,7 +60,7 @@ def _read_layout(model: ModelArtifact, body: bytes, options: ReadOptions, limits
             for header, cells in zip(headers, examples, strict=True)
         ]
         notes = list(map(Message, table.notes))  # Matching adds one that `matches` states already.
-        matches, suggested_headers = _match_columns(table, model)
+        matches, suggested_headers = (_match_outcome_columns if options.outcomes else _match_columns)(table, model)
     return FileLayout(
         columns=columns,
         matches=matches,
@@ -83,6 +86,15 @@ def _match_columns(table: Table, model: ModelArtifact) -> tuple[dict[str, int], 
         suggested_headers = {}
     pairs = zip(model.features, indices, strict=True)
     return {feature.name: index for feature, index in pairs if index is not None}, suggested_headers
+
+
+def _match_outcome_columns(table: Table, model: ModelArtifact) -> tuple[dict[str, int], dict[str, str]]:
+    """As `_match_columns`. It suggests no header."""
+    try:
+        indices = find_outcome_columns(table, model.target, model.id_columns)._asdict()
+    except InputError:
+        indices = {name: _find_column(table, [name]) for name in OutcomeColumns._fields}
+    return {name: index for name, index in indices.items() if index is not None}, {}
 
 
 def _find_column(table: Table, aliases: list[str]) -> int | None:

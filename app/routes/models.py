@@ -43,7 +43,9 @@ async def list_models(request: Request) -> ModelList:
 
 @router.get("/models/{name}", summary="Describe a model")
 def describe_model(request: Request, loaded: RequestedModel) -> ModelDetails:
-    return _get_details(loaded).model_copy(update={"versions": get_service(request).registry.list_versions(loaded)})
+    return _get_details(loaded).model_copy(
+        update={"versions": list(get_service(request).registry.list_versions(loaded))}
+    )
 
 
 @router.get("/models/{name}/report", summary="Read a model's card", response_class=HTMLResponse)

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from logitserve.app.codecs.json_text import parse_json
 from logitserve.app.codecs.media_types import choose_media_type, is_json
-from logitserve.app.codecs.query import choose_option_formatter, parse_query
+from logitserve.app.codecs.query import choose_option_formatter, is_page_request, parse_query
 from logitserve.app.codecs.uploads import run_on_file
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.middleware.authentication import check_log_access
@@ -80,6 +80,7 @@ async def monitor_model(request: Request, name: str) -> Response:
         prediction_log=log.location,
         options=options.model_copy(update={"version": loaded.version}),
         is_html=media_type == "text/html",
+        is_for_page=is_page_request(request.scope),
     )
     async with _acquire_lock(log.monitor_lock):
         if await request.is_disconnected():

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from logitserve.app.child_process import ChildFailedError, execute_job, run_child_process
-from logitserve.app.codecs.query import format_query
+from logitserve.app.codecs.query import format_controls, format_query
 from logitserve.app.observability.logs import logger
 from logitserve.exceptions import ServiceUnavailableError
 from logitserve.model.features import FrozenModel
@@ -22,6 +22,7 @@ class MonitorJob(FrozenModel):
     prediction_log: str
     options: MonitorOptions
     is_html: bool
+    is_for_page: bool
 
 
 async def run_monitor_process(job: MonitorJob) -> bytes:
@@ -39,12 +40,15 @@ async def run_monitor_process(job: MonitorJob) -> bytes:
 
 def _compute_result(job_json: bytes) -> str:
     from logitserve.monitoring.monitor import monitor_model
-    from logitserve.monitoring.monitor_summary import render_monitoring_report
 
     job = MonitorJob.model_validate_json(job_json)
-    result = monitor_model(Store(job.directories), job.name, job.prediction_log, job.options)
+    store = Store(job.directories)
+    result = monitor_model(store, job.name, job.prediction_log, job.options)
     if job.is_html:
-        return render_monitoring_report(result, format_query)
+        from logitserve.reports.monitor_page import render_monitoring_report
+
+        model = store.load(job.name, result.version).model
+        return render_monitoring_report(result, format_controls if job.is_for_page else format_query, model)
     return result.model_dump_json(context={"format_options": format_query})
 
 

@@ -1,5 +1,6 @@
 """The page, the API docs and their files. Their links are relative, so they work under any path prefix."""
 
+import asyncio
 import re
 import threading
 from pathlib import Path
@@ -14,6 +15,7 @@ from starlette.types import Scope
 
 from logitserve.app.codecs.responses import SerializedJSONResponse
 from logitserve.app.openapi.document import build_document
+from logitserve.app.routes.effects_process import get_effects_page
 from logitserve.app.service import Service, get_service
 
 _WEB_DIRECTORY = Path(__file__).parents[1] / "web"
@@ -54,6 +56,21 @@ async def get_page() -> FileResponse:
 @router.get("/docs")
 async def get_docs() -> FileResponse:
     return FileResponse(_WEB_DIRECTORY / "docs.html", headers=_HEADERS)
+
+
+@router.get("/models/{name}/effects")
+async def get_effects(request: Request, name: str, version: str | None = None) -> HTMLResponse:
+    """The page's effects view. It is drawn from the artifact, so a version of any format has one."""
+    loaded = await get_service(request).find_model(request.scope, name, version)
+    return HTMLResponse(await get_effects_page(loaded), headers=REPORT_HEADERS)
+
+
+@router.get("/models/{name}/versions")
+async def list_versions(request: Request, name: str) -> SerializedJSONResponse:
+    """The page's list of versions to compare with."""
+    service = get_service(request)
+    times = await asyncio.to_thread(service.registry.list_versions, await service.find_model(request.scope, name, None))
+    return SerializedJSONResponse(orjson.dumps([{"version": key, "trained_at": time} for key, time in times.items()]))
 
 
 @router.get("/openapi.json")

@@ -94,7 +94,7 @@ def get_model_metadata(request: Request, loaded: RequestedModel) -> ModelMetadat
         output_names.append("points")
     return ModelMetadata(
         name=model.name,
-        versions=get_service(request).registry.list_versions(loaded),
+        versions=list(get_service(request).registry.list_versions(loaded)),
         platform="logitserve",
         inputs=[TensorMetadata(name=f.name, datatype=f.tensor_datatype, shape=[-1]) for f in model.features],
         outputs=[TensorMetadata(**msgspec.structs.asdict(describe_output(loaded, name, -1))) for name in output_names],

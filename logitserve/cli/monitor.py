@@ -33,7 +33,7 @@ def run_monitor(
 ) -> int:
     from logitserve.monitoring.deletion import forget_ids
     from logitserve.monitoring.monitor import monitor_model
-    from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
+    from logitserve.monitoring.monitor_summary import describe_monitoring
     from logitserve.store.versions import Store
     from logitserve.tables.output import open_output
 
@@ -44,7 +44,10 @@ def run_monitor(
         return 0
     result = monitor_model(store, name, prediction_log, *parse_options(options, MonitorOptions))
     if report:
+        from logitserve.reports.monitor_page import render_monitoring_report
+
+        model = store.load(name, result.version).model
         with open_output(report, prediction_log) as file:
-            file.write(render_monitoring_report(result, format_flags).encode())
+            file.write(render_monitoring_report(result, format_flags, model).encode())
     print_output(format_json(result) if json else describe_monitoring(result))
     return 1 if check and result.verdict != "stable" else 0

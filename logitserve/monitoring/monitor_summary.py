@@ -1,7 +1,7 @@
-"""What `logitserve monitor` prints, and its report."""
+"""What `logitserve monitor` prints."""
 
 from logitserve.evaluation.evaluation_summary import describe_evaluation
-from logitserve.messages import Message, MessageLike, OptionFormatter, format_keywords, join_messages
+from logitserve.messages import Message, MessageLike, join_messages
 from logitserve.model.names import format_table
 from logitserve.monitoring.results import MonitorResult, Window
 
@@ -35,13 +35,6 @@ def _describe_period(title: str, evaluation: Window | MonitorResult, **omitted: 
 
 def _format_days(period: Window | MonitorResult) -> str:
     return str(period.since) if period.since == period.until else f"{period.since} to {period.until}"
-
-
-def render_monitoring_report(result: MonitorResult, format_options: OptionFormatter = format_keywords) -> str:
-    from logitserve.reports.evaluation_page import render_report  # It loads jinja2.
-
-    windows = [(str(window.since), window) for window in result.windows]
-    return render_report(result, format_options, windows, headline=_format_headline(result))
 
 
 def _format_headline(result: MonitorResult) -> str:

@@ -73,7 +73,7 @@ class OutcomeCollector:
         from logitserve.tables.sources import open_table
 
         target, id_columns = self._model.target, self._model.id_columns
-        with open_table(content, options, [*OutcomeColumns._fields, target, *id_columns], limits=limits) as table:
+        with open_table(content, options, list_outcome_names(self._model), limits=limits) as table:
             columns = find_outcome_columns(table, target, id_columns)
             for batch in table.batches:
                 ids, labels = read_ids(batch.get_column(columns.id)), format_text(batch.get_column(columns.outcome))
@@ -117,6 +117,11 @@ class OutcomeCollector:
         if len(self._errors) < _MAX_ERROR_COUNT:
             self._errors.append((len(self.outcomes) + self.failed_count, Message(f"{locate()}: {reason}")))
         self.failed_count += 1
+
+
+def list_outcome_names(model: ModelArtifact) -> list[str]:
+    """Return the names by which the header row of a file of outcomes is recognised."""
+    return [*OutcomeColumns._fields, model.target, *model.id_columns]
 
 
 def find_outcome_columns(table: Table, target: str, id_columns: Sequence[str]) -> OutcomeColumns:

@@ -1,11 +1,17 @@
 """Numbers as a reader sees them, and the template environment that has them as filters."""
 
+import math
+import re
 from functools import cache
+from string.templatelib import Template
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from logitserve.evaluation.metrics import METRIC_LABELS, THRESHOLD_METRICS
+
+_PERCENT_METRICS = (*THRESHOLD_METRICS, "selection_rate")
+_LONG_WORD_PATTERN = re.compile(r"([^\s-]{16,})")
 
 
 @cache
@@ -20,19 +26,43 @@ def create_environment(*packages: str) -> Environment:
     environment.globals["METRIC_LABELS"] = METRIC_LABELS
     environment.filters |= {
         "count": "{:,.0f}".format,
-        "isolate": Markup("<bdi>{}</bdi>").format,  # Right-to-left text must not reorder what surrounds it.
+        "isolate": isolate_text,
         "metric": format_metric,
         "number": format_number,
         "p_value": format_p_value,
         "percent": format_percent,
         "ratio": format_ratio,
+        "value": format_value,
+        "zip": zip,
     }
     return environment
 
 
-def render_svg(plot: object) -> str:
-    """One plot as an image file, for the docs."""
-    return create_environment().get_template("image.html").render(plot=plot)
+def isolate_text(text: object) -> Markup:
+    """Return users' text as HTML, or a template with users' text in each of its interpolations.
+
+    Right-to-left text does not reorder what surrounds it. Only a long word may break, preferably at an underscore.
+    """
+    if isinstance(text, Template):
+        parts = (each if isinstance(each, str) else isolate_text(format(each.value, each.format_spec)) for each in text)
+        return Markup().join(parts)
+    parts = _LONG_WORD_PATTERN.split(str(text))
+    parts[1::2] = [Markup('<span class="long-word">{}</span>').format(_allow_breaks(word)) for word in parts[1::2]]
+    return Markup("<bdi>{}</bdi>").format(Markup().join(parts))
+
+
+def _allow_breaks(word: str) -> Markup:
+    return escape(word).replace("_", Markup("_<wbr>"))
+
+
+def format_level(level: str | None) -> str:
+    return "(missing)" if level is None else level
+
+
+def format_value(value: float, digits: int = 6) -> str:
+    """Format a field's value. Under 10,000 it may be a year, so it has no thousands separator."""
+    text = format_number(value, digits)
+    return text.replace(",", "") if abs(value) < 10_000 else text
 
 
 def format_number(number: float, digits: int = 6) -> str:
@@ -42,7 +72,9 @@ def format_number(number: float, digits: int = 6) -> str:
 
 
 def format_ratio(ratio: float) -> str:
-    """Three significant digits, trailing zeros included."""
+    """Write three significant digits, or as many as it takes to tell the ratio from 1."""
+    if 1e-9 < abs(ratio - 1) < 0.01:
+        return f"{ratio:.{-math.floor(math.log10(abs(ratio - 1)))}f}"
     return f"{ratio:#.3g}" if 0.001 <= ratio < 99.95 else format_number(ratio, 3)
 
 
@@ -57,10 +89,6 @@ def format_p_value(p_value: float | None) -> str:
     return "" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.{3 if p_value < 0.1 else 2}f}"
 
 
-def format_tick_percent(share: float) -> str:
-    return f"{format_number(100 * share)}%"
-
-
 def format_metric(value: float, name: str) -> str:
-    text = format_percent(value) if name in THRESHOLD_METRICS else f"{value:.{4 if 0 < abs(value) < 0.02 else 3}f}"
+    text = format_percent(value) if name in _PERCENT_METRICS else f"{value:.{4 if 0 < abs(value) < 0.02 else 3}f}"
     return text.replace("-", "−")

@@ -6,13 +6,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+_BASELINE_OFFSET = 4.18  # from the middle of a tick label, in pixels
+
 
 def find_element(page, tag, attribute):
     return re.search(rf"<{tag}\b[^>]*{re.escape(attribute)}.*?</{tag}>", page, re.DOTALL)[0]
 
 
 def extract_text(markup):
-    markup = re.sub(r"<(style|svg).*?</\1>|</?(bdi|b)>", "", markup, flags=re.DOTALL)
+    markup = re.sub(r"<(style|svg).*?</\1>|</?(bdi|b|wbr)>", "", markup, flags=re.DOTALL)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 
@@ -25,16 +27,46 @@ def parse_number(text):
     return float(text.replace("−", "-").replace(",", "").removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
-def read_marks(page, attribute, role):
-    """The points of each mark with this role. Only the printed ticks tell what a pixel means."""
-    figure = find_element(page, "figure", attribute)
-    svg = ElementTree.fromstring(figure[figure.index("<svg") : figure.rindex("</svg>") + len("</svg>")])
-    scales = []
-    for axis in "xy":
-        ticks = svg.findall(f".//*[@class='{axis}-tick']")
-        scales.append(np.polyfit([float(tick.get(axis)) for tick in ticks], [parse_number(t.text) for t in ticks], 1))
+def read_svg(page, attribute, tag="figure"):
+    """Return the first plot in an element."""
+    content = re.search(r'<g class="figure">.*?(?=(</g>)?</svg>)', find_element(page, tag, attribute), re.DOTALL)[0]
+    return ElementTree.fromstring(f'<svg xmlns:xlink="xlink">{content}</svg>')
+
+
+def read_paths(svg, role):
+    """Return the pixel coordinates of each mark with this role, as xs and ys."""
     marks = []
-    for path in svg.findall(f".//*[@class='{role}']"):
-        pixels = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", path.get("d")), dtype=float).T
-        marks.append(np.array([np.polyval(*pair) for pair in zip(scales, pixels, strict=True)]))
+    for group in svg.findall(f".//g[@class='{role}']"):
+        if markers := group.findall(".//use"):
+            marks.append(np.array([[marker.get("x"), marker.get("y")] for marker in markers], dtype=float).T)
+        else:
+            numbers = (re.findall(r"-?[\d.]+", path.get("d", "")) for path in group.iter("path"))
+            marks += [np.array(each, dtype=float).reshape(-1, 2).T for each in numbers if each]
     return marks
+
+
+def read_ticks(svg, axis):
+    """Return the pixel position and the text of each tick. A y tick is where its grid line is."""
+    ticks = svg.findall(f".//g[@class='{axis}tick']")
+    if axis == "x":
+        positions = [tick.find(".//text").get("x") for tick in ticks]
+    else:
+        lines = [tick.find(".//path") for tick in ticks]
+        texts = [tick.find(".//text") for tick in ticks]
+        positions = [
+            float(text.get("y")) - _BASELINE_OFFSET if line is None else line.get("d").split()[2]
+            for line, text in zip(lines, texts, strict=True)
+        ]
+    return np.array(positions, dtype=float), [tick.find(".//text").text for tick in ticks]
+
+
+def convert_pixels(svg, axis, pixels, transform=np.positive):
+    """Only the printed ticks tell what a pixel means. The axis is linear in `transform` of its values."""
+    positions, labels = read_ticks(svg, axis)
+    return np.polyval(np.polyfit(positions, transform([parse_number(label) for label in labels]), 1), pixels)
+
+
+def read_marks(page, attribute, role):
+    """Return the points of each mark with this role, in the units of the axes."""
+    svg = read_svg(page, attribute)
+    return [np.array([convert_pixels(svg, "x", xs), convert_pixels(svg, "y", ys)]) for xs, ys in read_paths(svg, role)]

@@ -259,7 +259,7 @@ def test_published_coefficients_are_validated_without_training_metrics_or_drift(
     assert "held out" not in extract_text(Path("report.html").read_text())
 
 
-def test_the_report_plots_the_results(run_evaluate):
+def test_the_report_plots_the_results(run_evaluate, draw_plots):
     outcome = run_evaluate(make_table(seed=1, intercept=-2.4), "--json", "--by", "colour", "--report", "report.html")
     result, page = json.loads(outcome.out), Path("report.html").read_text()
     ((expected, observed),) = read_marks(page, 'id="calibration-curve"', "points")
@@ -270,7 +270,7 @@ def test_the_report_plots_the_results(run_evaluate):
     np.testing.assert_allclose(
         benefits, np.interp(thresholds, decision["threshold"], decision["net_benefit"]), atol=0.002
     )
-    assert MARKUP in [row[0] for row in read_table(page, 'class="parts"')]
+    assert MARKUP in [row[0] for row in read_table(page, "stacked parts")]
     assert MARKUP not in page and "<script" not in page
 
 

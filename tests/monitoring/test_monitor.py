@@ -11,9 +11,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 import logitserve
 from logitserve.exceptions import OptionError
 from logitserve.monitoring import monitor, outcome_reading
-from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
+from logitserve.monitoring.monitor_summary import describe_monitoring
 from logitserve.monitoring.options import MonitorOptions
 from logitserve.options import parse_options
+from logitserve.reports.monitor_page import render_monitoring_report
 from tests.monitoring.simulation import (
     log_outcomes,
     log_predictions,

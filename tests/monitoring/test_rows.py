@@ -14,12 +14,13 @@ from logitserve.model.predictor import Predictor
 from logitserve.monitoring.database import Database
 from logitserve.monitoring.decoding import decode_output, decode_values
 from logitserve.monitoring.monitor import monitor_model
-from logitserve.monitoring.monitor_summary import describe_monitoring, render_monitoring_report
+from logitserve.monitoring.monitor_summary import describe_monitoring
 from logitserve.monitoring.options import MonitorOptions
 from logitserve.monitoring.outcome_storage import store_outcomes
 from logitserve.monitoring.outcomes import Outcome
 from logitserve.monitoring.reading import read_batches
 from logitserve.monitoring.row_encoder import RowEncoder
+from logitserve.reports.monitor_page import render_monitoring_report
 from logitserve.store.publishing import publish_version
 from logitserve.store.versions import Store
 from tests.model.random_models import make_model, make_values

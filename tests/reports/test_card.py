@@ -1,7 +1,6 @@
 """What the card says and plots, against the data that it was trained on."""
 
 import re
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -16,14 +15,23 @@ import logitserve
 from logitserve.evaluation.drift import compute_histogram
 from logitserve.evaluation.sketch import PredictionSketch
 from logitserve.model.features import Number
-from logitserve.reports.card.charts import plot_costs
-from logitserve.reports.card.distribution import compute_density, get_bin_edges
-from logitserve.reports.card.page import render_card
-from logitserve.reports.formatting import render_svg
-from tests.evaluation.pages import extract_text, find_element, parse_number, read_marks, read_table
+from logitserve.reports.card.page import render_card, render_effects
+from logitserve.reports.plots.distribution import compute_density, get_bin_edges
+from tests.evaluation.pages import (
+    convert_pixels,
+    extract_text,
+    find_element,
+    parse_number,
+    read_marks,
+    read_paths,
+    read_svg,
+    read_table,
+)
 from tests.evaluation.samples import make_output
 from tests.support.commands import run_cli
 from tests.support.samples import MARKUP, make_awkward_table
+
+pytestmark = pytest.mark.usefixtures("draw_plots")
 
 
 def train(table, **options):
@@ -58,18 +66,16 @@ def test_the_forest_plot_has_statsmodels_odds_ratios_at_their_positions(table, l
     fit = smf.logit("y ~ age + dose + sex", table).fit(disp=0)
     terms, steps = ["age", "dose", "sex[T.m]"], np.array([[10], [1], [1]])
     expected = np.exp(steps * np.c_[fit.params, fit.conf_int()][fit.params.index.get_indexer(terms)])
-    rows = read_table(linear_model.card, "forest")[1:]
+    rows = read_table(linear_model.card, "forest")[1:-1]
     assert [row[0] for row in rows] == ["age per 10 more", "dose per 1 more", "sex m, against f"]
     np.testing.assert_allclose(
         [list(map(float, row[2].replace("to", "").split())) for row in rows], expected, rtol=5e-3
     )
 
-    forest = find_element(linear_model.card, "table", "forest")
-    positions, ratios = np.array(re.findall(r'<text x="([\d.]+)%"[^>]*>([\d.]+)<', forest), dtype=float).T
-    dots = np.array(re.findall(r'cx="([\d.]+)%"', forest), dtype=float)
-    np.testing.assert_allclose(
-        np.exp(np.polyval(np.polyfit(positions, np.log(ratios), 1), dots)), expected[:, 0], rtol=0.01
-    )
+    forest = read_svg(linear_model.card, "forest", "table")
+    ((estimates, _),), ((ends, _),) = read_paths(forest, "estimate"), read_paths(forest, "interval")
+    plotted = np.exp(convert_pixels(forest, "x", np.c_[estimates[::2], ends.reshape(-1, 2)], np.log))
+    np.testing.assert_allclose(plotted, expected, rtol=0.005)
     intercept_p_value = read_table(linear_model.card, 'id="coefficients"')[1][3]
     assert (intercept_p_value, fit.pvalues["Intercept"] < 0.001) == ("<0.001", True)
 
@@ -85,7 +91,8 @@ def test_a_straight_effect_has_its_band_its_distribution_and_its_odds_ratio(tabl
     ((doses, heights),) = read_marks(linear_model.card, 'data-term="dose"', "histogram")
     assert abs(doses[heights.argmax()]) < 0.6
     caption = extract_text(find_element(linear_model.card, "figure", 'data-term="age"'))
-    assert f"Odds × {np.exp(10 * fit.params['age']):.2f} per 10 more" in caption
+    ratios = np.exp(10 * np.r_[fit.params["age"], fit.conf_int().loc["age"]])
+    assert "Odds × {:.2f} ({:.2f} to {:.2f}) per 10 more.".format(*ratios) in caption
 
 
 def test_the_formula_gives_the_models_probability(linear_model):
@@ -121,7 +128,7 @@ def test_an_additive_card_has_curves_by_importance_interactions_and_the_linear_m
     ((xs, log_odds),) = read_marks(card, 'data-term="curved"', "line")
     assert np.abs(log_odds - 1.2 * (xs**2 - 4 / 3)).mean() < 0.3
     assert "Odds" not in extract_text(find_element(card, "figure", 'data-term="curved"'))
-    assert "Logarithmic scale" in find_element(card, "figure", 'data-term="income"')
+    assert "logarithmic scale" in find_element(card, "figure", 'data-term="income"')
 
     interaction = next(term for term in terms if set(term.split(":")) == {"straight", "plan"})
     slopes = [np.polyfit(*line, 1)[0] for line in read_marks(card, f'data-term="{interaction}"', "line")]
@@ -139,31 +146,27 @@ def test_a_surface_is_orange_where_the_interaction_is_positive():
     a, b = rng.uniform(-2, 2, (2, 600)).round(3)
     card = train(pd.DataFrame({"a": a, "b": b, "y": (rng.random(600) < expit(a * b)) * 1}), interaction="a:b").card
     *_, (xs, ys) = read_marks(card, 'data-term="a:b"', "region")
-    color = re.findall(r'class="region" color="#(\w+)"', find_element(card, "figure", 'data-term="a:b"'))[-1]
-    red, _, blue = bytes.fromhex(color)
+    last_region = read_svg(card, 'data-term="a:b"').findall(".//g[@class='region']/path[@d]")[-1]
+    red, _, blue = bytes.fromhex(re.search(r"fill: #(\w+)", last_region.get("style"))[1])
     assert red > blue and (xs * ys > 0.5).all()
 
 
 def test_published_coefficients_get_odds_ratios_but_no_plot_over_an_unknown_range():
     coefficients = pd.DataFrame({"term": ["intercept", "age", "age:dose"], "estimate": [-3, 0.05, 0.01]})
     card = logitserve.import_coefficients(coefficients, classes="no,yes", notify=lambda note: None).card
-    assert read_table(card, "forest")[1] == ["age per 1 more", "", "1.05", ""]
+    assert read_table(card, "forest")[1] == ["age per 1 more, where dose is 0", "", "1.05", ""]
     assert "data-term" not in card
 
 
 def test_the_decision_boundary_is_where_the_probability_is_the_threshold():
-    model = logitserve.load_model("exam")
-    ((first, second),) = read_marks(model.card, 'id="boundary"', "line")
+    card = render_effects(logitserve.load_model("exam").artifact)
+    ((first, second),) = read_marks(card, 'id="boundary"', "line")
     np.testing.assert_allclose(-15.07117373 + 0.09997676 * first + 0.15011859 * second, 0, atol=0.02)
 
 
-def test_the_cost_plot_is_a_standalone_image():
-    image = render_svg(plot_costs({"fast": np.array([0.7, 0.3, 0.2]), "slow": np.array([0.7, 0.6, 0.5])}))
-    assert ElementTree.fromstring(image).tag == "{http://www.w3.org/2000/svg}svg"
-    (_, fast), _ = read_marks(
-        f"<figure>{image[image.index('<div class') : image.index('</foreign')]}</figure>", "", "line"
-    )
-    np.testing.assert_allclose(fast, [0.7, 0.3, 0.2], atol=0.002)
+def test_the_cost_plot_has_each_iteration(linear_model):
+    card = render_card(linear_model.artifact, cost_history=np.array([0.7, 0.3, 0.2]))
+    np.testing.assert_allclose(read_marks(card, 'id="costs"', "line")[0], [[0, 1, 2], [0.7, 0.3, 0.2]], atol=0.002)
 
 
 def test_the_tumor_card_gives_one_count_of_misses():
@@ -203,7 +206,7 @@ def test_the_card_is_self_contained_and_holds_no_markup_id_or_rare_text():
     table.loc[0, "kind"] = "seen by Dr Unique"
     card = train(table, terms="linear").card
     assert MARKUP in extract_text(card)
-    assert not re.search(r"<script|<img|<i>cm|<b>\"high|P-00|Unique|src=\"|url\(|href=\"(?!data:)", card)
+    assert not re.search(r"<script|<img|<i>cm|<b>\"high|P-00|Unique|src=\"|url\((?!#)|href=\"(?!data:|#)", card)
 
 
 @pytest.mark.parametrize("unit", [1, 0.37])

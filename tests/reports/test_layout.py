@@ -13,7 +13,7 @@ PHONE_WIDTH, A4_WIDTH = 360, 700
 
 
 @pytest.fixture(scope="module")
-def page(browser):  # noqa: F811
+def page(browser, draw_plots):  # noqa: F811
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=500)
     columns = {"العمر": labels + rng.normal(size=500), LONG_NAME: rng.normal(size=500), "y": np.take(CLASSES, labels)}

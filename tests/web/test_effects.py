@@ -1,17 +1,21 @@
-"""The plots of effects. The expected positions come from the service's numbers."""
+"""The effects view. The expected positions come from the service's numbers."""
+
+import re
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import run_cli, train
+from tests.evaluation.pages import read_marks
+from tests.support.commands import ROOT, run_cli, train
 from tests.support.servers import serve
 from tests.web.actions import fill_field, upload_file
 
 
 @pytest.fixture(scope="module")
-def effects_server(tmp_path_factory):
+def effects_server(tmp_path_factory, draw_plots):
     directory, rng, row_count = tmp_path_factory.mktemp("effects") / "store", np.random.default_rng(0), 1500
     dose, age = rng.uniform(-2, 2, (2, row_count)).round(2)
     colour = np.array(rng.choice(["red", "blue"], row_count), dtype=object)
@@ -27,29 +31,27 @@ def effects_server(tmp_path_factory):
         yield server
 
 
-def read_points(shape):
-    return np.array([point.split(",") for point in shape.get_attribute("points").split()], dtype=float)
-
-
-def test_curves_bands_and_interactions_show_the_models_effects(open_page, effects_server):
+def test_the_page_shows_the_same_plots_and_captions_as_the_card(open_page, effects_server):
     effects = {each["term"]: each for each in effects_server.client.get("/models/curved").json()["effects"]}
     page = open_page(effects_server.url, "/#curved/effects")
-    expect(page.locator("#field-effects figcaption")).to_have_text([term for term in effects if ":" not in term])
-    expect(page.locator("#field-effects")).to_contain_text("(anything else)")
+    terms = sorted(effects, key=lambda term: ":" in term)
+    expect(page.locator("#effects-report h4")).to_have_text([term.replace(":", " × ") for term in terms])
+    expect(page.locator("#effects-report")).to_contain_text("(other)")
 
-    card, dose = page.locator("#field-effects figure").first, effects["dose"]
-    curve, band, zero = (read_points(card.locator(selector)) for selector in (".curve", ".band", ".reference"))
-    slope, intercept = np.polyfit(dose["log_odds"], curve[:, 1], 1)
-    assert slope < 0  # SVG's y grows downwards
-    assert intercept == pytest.approx(zero[0, 1], abs=0.01)
-    assert (curve[:, 1] - intercept) / slope == pytest.approx(dose["log_odds"], abs=0.01)
-    assert (band[: len(curve), 1] - intercept) / slope == pytest.approx(dose["low"], abs=0.01)
-    assert card.locator(".density").count() == 10
+    view, card = (effects_server.client.get(f"/models/curved/{path}").text for path in ("effects", "report"))
+    assert view[view.index("<h2>") : view.index("</body>")].strip() in card
+    dose = effects["dose"]
+    (curve,), (band,) = (read_marks(view, 'data-term="dose"', role) for role in ("line", "band"))
+    np.testing.assert_allclose(curve, [dose["values"][0], dose["log_odds"]], atol=0.01)
+    np.testing.assert_allclose(band[1, : curve.shape[1]], dose["low"], atol=0.01)
+    assert "matplotlib" not in "".join(each.path for each in psutil.Process(effects_server.process.pid).memory_maps())
 
-    # By construction, age raises the log-odds of red and lowers those of blue.
-    cells = page.locator("#interaction-effects .cell")
-    signs = dict(cells.evaluate_all("cells => cells.map((c) => [c.textContent.split(':')[0], c.classList[1]])"))
-    assert [signs[key] for key in ("2, red", "-2, red", "2, blue")] == ["positive", "negative", "negative"]
+
+@pytest.mark.parametrize("format_version", ["1", "2"])
+def test_a_version_of_an_earlier_format_shows_its_effects(open_page, format_version):
+    with serve(models=ROOT / "tests/model/formats" / format_version) as server:
+        page = open_page(server.url, "/#churn/effects")
+        expect(page.locator('[data-term="tenure_months"] g.line path')).to_be_visible()
 
 
 def test_an_imported_model_works_without_intervals_metrics_or_histograms(open_page, effects_server):
@@ -58,9 +60,10 @@ def test_an_imported_model_works_without_intervals_metrics_or_histograms(open_pa
     expect(page.locator("#bars")).to_contain_text("73.1%")  # 1 / (1 + exp(4 − 0.05 × 100))
     expect(page.locator("#bars")).to_contain_text("no interval")
     expect(page.locator("#baseline-warning")).to_be_hidden()
+    expect(page.locator("#contributions-guide")).not_to_contain_text("average")
     upload_file(page, "age\n100\n20\n")
     expect(page.locator("#counts li")).to_have_text(["1 no", "1 yes"])
     expect(page.locator("#first-rows")).to_contain_text("73.1%")
     page.get_by_role("link", name="What it learnt").click()
-    expect(page.locator("#field-effects")).to_contain_text("multiplies the odds by 1.05")
-    assert page.locator(".band, .density").count() == 0
+    expect(page.locator(".forest tbody tr")).to_have_text(re.compile(r"age per 1 more\s+1.05"))
+    assert page.locator(".band, .histogram").count() == 0

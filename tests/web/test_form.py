@@ -57,8 +57,8 @@ def test_names_stay_text_on_the_page_in_the_curl_command_and_in_the_card(open_pa
         curl = subprocess.run(["sh", "-c", page.locator("#curl").inner_text()], capture_output=True)
         assert json.loads(curl.stdout)["probabilities"] == sent.value.json()["probabilities"]
     page.get_by_role("link", name="What it learnt").click()
-    expect(page.locator("#field-effects")).to_contain_text(MARKUP)
-    assert page.locator("main img, main i").count() == 0
+    expect(page.locator("#effects-report")).to_contain_text(MARKUP)
+    assert page.locator("main img, main bdi i").count() == 0
     with page.expect_popup() as popup:
         page.get_by_role("link", name="Model card").click()
     expect(popup.value.locator("body")).to_contain_text(MARKUP)
@@ -68,7 +68,7 @@ def test_every_view_fits_a_phone_and_follows_the_dark_setting(open_page, server)
     page = open_page(server.url, "/#tumor")
     page.set_viewport_size({"width": 360, "height": 700})
     upload_file(page, "4,4,4,4,4,4,4,4,4\n")
-    views = {"Predict": "#counts", "What it learnt": "#field-effects", "Monitoring": "#monitor-disabled"}
+    views = {"Predict": "#counts", "What it learnt": "#effects-report", "Monitoring": "#monitor-disabled"}
     for tab, selector in views.items():
         page.get_by_role("link", name=tab).click()
         expect(page.locator(selector)).to_be_visible()

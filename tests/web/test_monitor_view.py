@@ -22,15 +22,15 @@ def test_drift_and_outcomes_are_shown_and_the_forms_rows_are_not_counted(open_pa
             wait_until(lambda: log.execute("SELECT count(*) FROM predictions").fetchone()[0] > len(rows))
 
         page.get_by_role("link", name="Monitoring").click()
-        expect(page.locator("#monitor-verdict h2")).to_have_text("The cases have changed")
-        expect(page.locator("#monitor-verdict")).to_contain_text("300 predictions")
-        expect(page.locator("#field-drift .chart-row", has_text="First mark")).to_contain_text("changed a lot")
+        expect(page.locator("#monitor-report .verdict h2")).to_have_text("The cases have changed")
+        expect(page.locator("#monitor-report .verdict")).to_contain_text("300 cases")
+        expect(page.locator("#drift tr", has_text="First mark")).to_contain_text("major")
 
         upload_file(
             page, "id,outcome\n" + "".join(f"{i},fail\n" for i in range(100)) + "100,maybe\n", selector="#outcomes-file"
         )
-        expect(page.locator("#outcomes-status")).to_contain_text("stored 100 outcomes")
-        expect(page.locator("#outcomes-status")).to_contain_text("1 row failed")
-        expect(page.locator("#monitor-verdict h2")).to_have_text("The model has got worse")
-        expect(page.locator("#monitor-verdict")).to_contain_text("100 with a known outcome")
+        expect(page.locator("#outcomes-file-status")).to_contain_text("stored 100 outcomes")
+        expect(page.locator("#outcomes-file-status")).to_contain_text("1 row failed")
+        expect(page.locator("#monitor-report .verdict h2")).to_have_text("The model has got worse")
+        expect(page.locator("#monitor-report .verdict")).to_contain_text("100 with a known outcome")
         expect(page.locator("#monitor-report")).to_contain_text("it happened in 0.0%")

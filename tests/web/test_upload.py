@@ -41,8 +41,8 @@ def test_a_file_is_mapped_scored_and_downloaded_in_its_own_dialect(open_page, se
     sheet = openpyxl.load_workbook(download_file(page, "Download Excel")).active
     assert (sheet["A2"].value, sheet["D2"].value) == ("007", "pass")
 
-    page.get_by_text("Reading options").click()
-    page.get_by_label("Text that means").fill("absent")
+    page.locator("#reading").get_by_text("Reading options").click()
+    page.locator("#reading").get_by_label("Text that means").fill("absent")
     with page.expect_response("**/batch?*missing=absent*"):
         page.get_by_role("button", name="Read the file again").click()
     expect(page.locator("#mapping-summary")).to_contain_text("First mark from “Autumn”")

@@ -10,13 +10,14 @@ export class ApiError extends Error {
     const problems = Array.isArray(detail) ? detail : [{ msg: detail, ctx }];
     super(problems.map((problem) => problem.msg).join(" "));
     this.problems = problems;
+    this.status = status;
     this.isRetryable = ![413, 415, 422].includes(status);
   }
 }
 
 export async function sendRequest(path, options = {}) {
   const key = getKey();
-  const headers = { ...options.headers, ...(key && { "X-API-Key": key }) };
+  const headers = { "X-Option-Syntax": "page", ...options.headers, ...(key && { "X-API-Key": key }) };
   const response = await fetch(new URL(path, BASE_URL), { ...options, headers }).catch((error) => {
     throw options.signal?.aborted ? error : new ApiError({ detail: "The service cannot be reached." }, 0);
   });

@@ -12,13 +12,12 @@ let model;
 
 /** `previous` is the version of the same model that `newModel` replaces, if any. Its inputs are kept. */
 export function setFormModel(newModel, previous) {
-  const row = { ...newModel.example, ...(previous && readRow(previous)) };
   model = newModel;
-  fillForm(row);
+  fillForm({ keepsInputs: Boolean(previous) });
 }
 
-function fillForm(row) {
-  buildForm(model, row);
+function fillForm({ keepsInputs }) {
+  buildForm(model, keepsInputs);
   clearPrediction();
   predictRow();
 }
@@ -41,7 +40,8 @@ async function predictRow() {
   } catch (error) {
     if (signal.aborted) return;
     const hasFieldErrors = showFieldErrors(model, error.problems ?? []);
-    clearPrediction(hasFieldErrors ? "No prediction yet: correct the marked fields." : renderError(error, predictRow));
+    if (hasFieldErrors) clearPrediction("No prediction yet: correct the marked fields.");
+    else clearPrediction(renderError(error, predictRow, { isRepeatable: true }));
   }
 }
 
@@ -62,6 +62,8 @@ async function copyCurlCommand() {
 }
 
 getById("form").oninput = predictRow;
+// The page's scroll padding keeps the focused input clear of the pinned result.
+getById("form").addEventListener("focusin", ({ target }) => target.id && target.scrollIntoView({ block: "nearest" }));
 getById("form").onsubmit = (event) => event.preventDefault();
-getById("reset").onclick = () => fillForm(model.example);
+getById("reset").onclick = () => fillForm({ keepsInputs: false });
 getById("copy").onclick = copyCurlCommand;

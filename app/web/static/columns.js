@@ -1,64 +1,78 @@
 // Which column of a file holds each field: the service's matches, overridden by the user's choices.
-import { createElement, getById } from "./dom.js";
+import { createElement } from "./dom.js";
 import { formatList } from "./format.js";
 
 const ABSENT = "absent";
 
-/** By field name, `ABSENT` or `{index, header}`. They outlive a re-read, whose columns may differ. */
-const choices = new Map();
-let shownLayout;
+/** A field is `{name, label}`. If `nullable`, the user may declare it absent; if `isOptional`, it is absent by default. */
+export class ColumnChooser {
+  /** By field name, `ABSENT` or `{index, header}`. They outlive a re-read, whose columns may differ. */
+  #choices = new Map();
+  #details;
+  #form;
+  #layout;
 
-export const forgetColumnChoices = () => choices.clear();
-
-export function hideColumns() {
-  getById("mapping-details").hidden = true;
-}
-
-/** Shows the form. Returns each field's column index or `ABSENT`, or null if the user has yet to choose one. */
-export function showColumns(model, layout) {
-  shownLayout = layout;
-  const columns = new Map(model.features.map(({ name }) => [name, findChoice(layout, name) ?? layout.matches[name]]));
-  const indices = [...columns.values()].filter((index) => index !== ABSENT);
-  const isComplete = !indices.includes(undefined) && new Set(indices).size === indices.length;
-  const details = getById("mapping-details");
-  // The form has an option for each pair of a field and a column, so it is built only once it is opened.
-  getById("mapping-fields").replaceChildren();
-  details.ontoggle = () => details.open && !getById("mapping-fields").hasChildNodes() && buildForm(model, layout, columns);
-  getById("mapping-summary").textContent = isComplete ? summarizeColumns(model, layout, columns) : "Columns";
-  Object.assign(details, { hidden: false, open: !isComplete });
-  details.ontoggle();
-  return isComplete ? columns : null;
-}
-
-function buildForm(model, layout, columns) {
-  const optionLabels = layout.columns.map(({ examples }, index) => `${formatColumn(layout, index)}: ${examples.join(" · ")}`);
-  const isSettled = ({ name }) => columns.get(name) !== undefined;
-  const selects = model.features
-    .toSorted((a, b) => isSettled(a) - isSettled(b))
-    .map((feature) => createSelect(feature, optionLabels, columns.get(feature.name) ?? layout.suggestions[feature.name]));
-  getById("mapping-fields").replaceChildren(...selects);
-}
-
-/** Stores the form's selections, and returns whether each field has a column of its own. */
-export function saveColumnChoices() {
-  const selects = [...getById("mapping").querySelectorAll("select")];
-  const repeated = selects.find((select, index) => select.value !== ABSENT && selects.findIndex(({ value }) => value === select.value) < index);
-  if (repeated) {
-    repeated.setCustomValidity("Another field uses this column.");
-    return repeated.reportValidity();
+  constructor(details, onConfirm) {
+    [this.#details, this.#form] = [details, details.querySelector("form")];
+    this.#form.onchange = () => {
+      for (const control of this.#form.elements) control.setCustomValidity("");
+    };
+    this.#form.onsubmit = (event) => {
+      event.preventDefault();
+      if (this.#saveChoices()) onConfirm();
+    };
   }
-  for (const { name, value } of selects) {
-    choices.set(name, value === ABSENT ? ABSENT : { index: Number(value), header: shownLayout.columns[value].header });
+
+  forgetChoices() {
+    this.#choices.clear();
   }
-  return true;
+
+  /** Shows the form. Returns the `map` and `absent` parameters, or null if the user has yet to choose a column. */
+  show(fields, layout) {
+    this.#layout = layout;
+    const findColumn = ({ name, isOptional }) => this.#findChoice(name) ?? layout.matches[name] ?? (isOptional ? ABSENT : undefined);
+    const columns = new Map(fields.map((field) => [field, findColumn(field)]));
+    const indices = [...columns.values()].filter((index) => index !== ABSENT);
+    const isComplete = !indices.includes(undefined) && new Set(indices).size === indices.length;
+    const [details, grid] = [this.#details, this.#form.querySelector(".grid")];
+    // The form has an option for each pair of a field and a column, so it is built only once it is opened.
+    grid.replaceChildren();
+    details.ontoggle = () => details.open && !grid.hasChildNodes() && grid.append(...createSelects(layout, columns));
+    details.querySelector("summary").textContent = isComplete ? summarizeColumns(layout, columns) : "Columns";
+    Object.assign(details, { hidden: false, open: !isComplete });
+    details.ontoggle();
+    return isComplete ? buildColumnOptions(layout, columns) : null;
+  }
+
+  /** Stores the form's selections, and returns whether each field has a column of its own. */
+  #saveChoices() {
+    const selects = [...this.#form.querySelectorAll("select")];
+    const repeated = selects.find((select, index) => select.value !== ABSENT && selects.findIndex(({ value }) => value === select.value) < index);
+    if (repeated) {
+      repeated.setCustomValidity("Another field uses this column.");
+      return repeated.reportValidity();
+    }
+    for (const { name, value } of selects) {
+      this.#choices.set(name, value === ABSENT ? ABSENT : { index: Number(value), header: this.#layout.columns[value].header });
+    }
+    return true;
+  }
+
+  /** Undefined if the user chose none, or the file no longer has that column. */
+  #findChoice(name) {
+    const choice = this.#choices.get(name);
+    if (choice === undefined || choice === ABSENT) return choice;
+    const indices = findIndices(this.#layout, choice.header);
+    return indices.length === 1 ? indices[0] : indices.find((index) => index === choice.index);
+  }
 }
 
-/** The `map` and `absent` parameters that give `columns`. */
-export function buildColumnQuery(layout, columns) {
-  const changed = [...columns].filter(([name, index]) => index !== layout.matches[name]);
+function buildColumnOptions(layout, columns) {
+  const required = [...columns].filter(([{ isOptional }, index]) => !isOptional || index !== ABSENT);
+  const changed = required.filter(([{ name }, index]) => index !== layout.matches[name]);
   // Without a header, naming one column stops the others from being matched by position.
-  const entries = changed.length && layout.columns[0].header === null ? [...columns] : changed;
-  return entries.map(([name, index]) => {
+  const entries = changed.length && layout.columns[0].header === null ? required : changed;
+  return entries.map(([{ name }, index]) => {
     if (index === ABSENT) return ["absent", name];
     // A name also helps the service to find the header row.
     return ["map", `${hasUniqueHeader(layout, index) ? layout.columns[index].header : `#${index + 1}`}=${name}`];
@@ -74,23 +88,14 @@ function hasUniqueHeader(layout, index) {
   return Boolean(header) && findIndices(layout, header).length === 1;
 }
 
-/** Undefined if the user chose none, or the file no longer has that column. */
-function findChoice(layout, name) {
-  const choice = choices.get(name);
-  if (choice === undefined || choice === ABSENT) return choice;
-  const indices = findIndices(layout, choice.header);
-  return indices.length === 1 ? indices[0] : indices.find((index) => index === choice.index);
-}
-
 function formatColumn(layout, index) {
   const { header } = layout.columns[index];
   if (!header) return `column ${index + 1}`;
   return hasUniqueHeader(layout, index) ? `“${header}”` : `“${header}” (column ${index + 1})`;
 }
 
-function summarizeColumns(model, layout, columns) {
-  const descriptions = model.features.flatMap(({ name, label }) => {
-    const index = columns.get(name);
+function summarizeColumns(layout, columns) {
+  const descriptions = [...columns].flatMap(([{ name, label }, index]) => {
     if (index === ABSENT) return `${label} is not known`;
     const hasOwnName = hasUniqueHeader(layout, index) && [name, label].includes(layout.columns[index].header);
     return hasOwnName ? [] : `${label} from ${formatColumn(layout, index)}`;
@@ -99,14 +104,16 @@ function summarizeColumns(model, layout, columns) {
   return `Columns used: ${descriptions.length ? formatList(descriptions) + others : "each by its name"}`;
 }
 
-function createSelect({ name, label, nullable }, optionLabels, selected) {
-  const select = createElement("select", { name, required: true }, new Option("Choose…", ""));
-  if (nullable) select.append(new Option("Not known: the file has no such column", ABSENT));
-  select.append(...optionLabels.map((text, index) => new Option(text, index)));
-  select.value = selected ?? "";
-  return createElement("label", {}, label, select);
+/** The fields that still need a column come first. */
+function createSelects(layout, columns) {
+  const optionLabels = layout.columns.map(({ examples }, index) => `${formatColumn(layout, index)}: ${examples.join(" · ")}`);
+  const entries = [...columns].toSorted(([, a], [, b]) => (a !== undefined) - (b !== undefined));
+  return entries.map(([{ name, label, nullable, isOptional }, selected]) => {
+    const select = createElement("select", { name, required: true }, new Option("Choose…", ""));
+    const mayBeAbsent = nullable || (isOptional && layout.matches[name] === undefined);
+    if (mayBeAbsent) select.append(new Option("Not known: the file has no such column", ABSENT));
+    select.append(...optionLabels.map((text, index) => new Option(text, index)));
+    select.value = selected ?? layout.suggestions[name] ?? "";
+    return createElement("label", {}, label, select);
+  });
 }
-
-getById("mapping").onchange = ({ currentTarget }) => {
-  for (const control of currentTarget.elements) control.setCustomValidity("");
-};

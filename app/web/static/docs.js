@@ -2,14 +2,14 @@
 import { BASE_URL, fetchJson } from "./api.js";
 import { getById } from "./dom.js";
 import { renderError } from "./errors.js";
-import { clearKey, getKey, setKey } from "./key.js";
+import { clearKey, getKey, setKey, trimKey } from "./key.js";
 
 const keyPlugin = {
   statePlugins: {
     auth: {
       wrapActions: {
         authorize: (authorize) => (schemes) => {
-          for (const { value } of Object.values(schemes)) if (value) setKey(value);
+          for (const scheme of Object.values(schemes)) if (scheme.value) setKey((scheme.value = trimKey(scheme.value)));
           return authorize(schemes);
         },
         logout: (logout) => (schemeNames) => {

@@ -17,14 +17,3 @@ export function createTable(title, header, rows) {
   const table = createElement("table", {}, createRow("th", header), ...rows.map((row) => createRow("td", row)));
   return createElement("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: title }, table);
 }
-
-/** Fills `container` with the first `limit` of `items`, and a button that renders the rest. */
-export function renderLimited(container, items, limit, renderItem) {
-  container.replaceChildren(...items.slice(0, limit).map(renderItem));
-  if (items.length <= limit) return;
-  const button = createButton(`Show ${items.length - limit} more`, () => {
-    button.replaceWith(...items.slice(limit).map(renderItem));
-  });
-  button.className = "show-more";
-  container.append(button);
-}

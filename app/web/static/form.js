@@ -7,9 +7,21 @@ const NUMBER_PATTERN = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const DECIMAL_COMMA_PATTERN = /^[-+]?(\d+,(\d{1,2}|\d{4,})|0,\d+)$/;
 const MAX_MAGNITUDE = 1e100;
 
-export function buildForm(model, row) {
-  const fields = model.features.map((feature, index) => createField(feature, `field-${index}`, row[feature.name]));
-  getById("form").replaceChildren(...fields);
+/** The text of each field's control, by field name. It keeps that of a field that only another version has. */
+const texts = new Map();
+
+/** With `keepsInputs`, each field keeps its text, and the focused one its focus and its selection. */
+export function buildForm(model, keepsInputs) {
+  const form = getById("form");
+  for (const { dataset, value } of form.querySelectorAll("[data-field]")) texts.set(dataset.field, value);
+  if (!keepsInputs) texts.clear();
+  const { dataset: focused, selectionStart, selectionEnd } = document.activeElement;
+  const getText = ({ name }) => texts.get(name) ?? String(model.example[name] ?? "");
+  form.replaceChildren(...model.features.map((feature, index) => createField(feature, `field-${index}`, getText(feature))));
+  const control = getById(`field-${model.features.findIndex(({ name }) => name === focused.field)}`);
+  if (!control) return;
+  control.focus();
+  if (control.type === "text") control.setSelectionRange(selectionStart, selectionEnd);
 }
 
 export function readRow(model) {
@@ -29,7 +41,7 @@ export function showFieldErrors(model, problems) {
 }
 
 /** Null for an imported model that has no data. */
-export function formatTrainingRange({ training_range: [low, high] }) {
+function formatTrainingRange({ training_range: [low, high] }) {
   return high < MAX_MAGNITUDE ? `${formatNumber(low)} to ${formatNumber(high)}` : null;
 }
 
@@ -46,16 +58,17 @@ function describeRequirement(feature) {
 function parseValue(feature, text) {
   const trimmed = text.trim();
   if (trimmed === "") return null;
-  if (feature.type === "boolean") return text === "true";
-  if (feature.type === "category") return text;
+  if (feature.type === "boolean" && ["true", "false"].includes(text)) return text === "true";
+  if (feature.type !== "number") return text;
   const normalized = DECIMAL_COMMA_PATTERN.test(trimmed) ? trimmed.replace(",", ".") : trimmed;
   return NUMBER_PATTERN.test(normalized) && Number.isFinite(Number(normalized)) ? Number(normalized) : text;
 }
 
-function createField(feature, id, value) {
+function createField(feature, id, text) {
   const isNumber = feature.type === "number";
-  const controls = isNumber ? createNumberControls(feature, value) : [createLevelSelect(feature, value)];
+  const controls = isNumber ? createNumberControls(feature, text) : [createLevelSelect(feature, text)];
   const control = Object.assign(controls.at(-1), { id });
+  control.dataset.field = feature.name;
   control.setAttribute("aria-describedby", `${id}-hint ${id}-error`);
   const label = createElement("label", { htmlFor: id }, feature.label);
   const hint = createElement("small", { id: `${id}-hint` }, isNumber ? formatHint(feature) : "");
@@ -74,10 +87,11 @@ function formatHint(feature) {
   return [feature.unit && `in ${feature.unit}`, range, feature.nullable && "or empty"].filter(Boolean).join(", ");
 }
 
-function createNumberControls(feature, value) {
+function createNumberControls(feature, text) {
+  const value = parseValue(feature, text);
   const [min, max] = [feature.minimum ?? feature.training_range[0], feature.maximum ?? feature.training_range[1]];
   const placeholder = feature.nullable ? "not known" : " ";
-  const input = createElement("input", { value: value ?? "", placeholder, inputMode: min < 0 ? "text" : "decimal" });
+  const input = createElement("input", { value: text, placeholder, inputMode: min < 0 ? "text" : "decimal" });
   if (max >= MAX_MAGNITUDE) return [input];
   const isWhole = feature.whole || [min, max, value].every(Number.isInteger);
   const step = Math.max(isWhole ? 1 : 0, 10 ** Math.floor(Math.log10((max - min) / 100)));
@@ -91,10 +105,12 @@ function createNumberControls(feature, value) {
   return [slider, input];
 }
 
-function createLevelSelect(feature, value) {
+function createLevelSelect(feature, text) {
   const select = createElement("select", {}, ...feature.levels.map((level) => new Option(level, level)));
   if (feature.pooled) select.append(new Option(formatLevel(POOLED_LEVEL), POOLED_LEVEL));
   if (feature.nullable) select.append(new Option(formatLevel(null), ""));
-  select.value = value ?? "";
+  // A level that only another version has stays selected, and the service says what this version makes of it.
+  if (![...select.options].some(({ value }) => value === text)) select.append(new Option(text || formatLevel(null), text));
+  select.value = text;
   return select;
 }

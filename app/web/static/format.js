@@ -11,6 +11,16 @@ export function formatProbability(probability) {
   return formatPercent(probability);
 }
 
+/** Formats two probabilities with as many digits as it takes to tell them apart. */
+export function formatDistinctProbabilities(first, second) {
+  let texts = [first, second].map(formatProbability);
+  for (let digits = 2; digits < 16 && first !== second && texts[0] === texts[1]; digits += 1) {
+    texts = [first, second].map((each) => `${Number((100 * each).toFixed(digits))}%`);
+  }
+  return texts;
+}
+
+export const formatTime = (isoText) => `${new Date(isoText).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 export const formatPercent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 export const formatNumber = (number) => NUMBER_FORMAT.format(number);
 export const formatInteger = (number) => number.toLocaleString("en");

@@ -5,8 +5,17 @@ const STORAGE_KEY = `logitserve key ${new URL("..", import.meta.url).pathname}`;
 let pendingPrompt = null;
 
 export const getKey = () => sessionStorage.getItem(STORAGE_KEY);
-export const setKey = (key) => sessionStorage.setItem(STORAGE_KEY, key.trim());
 export const clearKey = () => sessionStorage.removeItem(STORAGE_KEY);
+
+/** Returns `text` without the spaces and curly quotes that a pasted key may have around it. */
+export const trimKey = (text) => text.replace(/^[\s“”„‘’«»]+|[\s“”„‘’«»]+$/g, "");
+
+/** A key that no header can carry is not stored, because every request would then fail before it is sent. */
+export function setKey(text) {
+  const key = trimKey(text);
+  if (/^[ -~]+$/.test(key)) sessionStorage.setItem(STORAGE_KEY, key);
+  else clearKey();
+}
 
 /** Resolves to whether a key was entered. Concurrent requests share one dialog. */
 export function promptForKey(wasRejected) {
@@ -14,7 +23,7 @@ export function promptForKey(wasRejected) {
 }
 
 function showDialog(wasRejected) {
-  const input = createElement("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autofocus: true });
+  const input = createElement("input", { type: "password", required: true, autofocus: true });
   const form = createElement(
     "form",
     { method: "dialog" },

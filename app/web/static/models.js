@@ -3,7 +3,10 @@ import { createSignalSource, fetchJson } from "./api.js";
 
 export const state = { names: [], model: null, hasPredictionLog: false };
 
-/** Dispatches `list` when the names change, `load` for a new model or version, and `remove` if it is not served. */
+/**
+ * Dispatches `list` when the names change, `log` when the prediction log is turned on or off, `load` for a new model
+ * or version, `remove` if it is not served, and `refresh` after each poll that succeeds.
+ */
 export const modelEvents = new EventTarget();
 
 const renewSignal = createSignalSource();
@@ -22,7 +25,10 @@ export async function loadModel(name) {
 export async function refreshModels() {
   const { models, has_prediction_log: hasPredictionLog } = await fetchJson("models");
   const names = models.map((model) => model.name);
-  state.hasPredictionLog = hasPredictionLog;
+  if (hasPredictionLog !== state.hasPredictionLog) {
+    state.hasPredictionLog = hasPredictionLog;
+    modelEvents.dispatchEvent(new Event("log"));
+  }
   if (names.join() !== state.names.join()) {
     state.names = names;
     modelEvents.dispatchEvent(new Event("list"));

@@ -1,66 +1,63 @@
-// The monitoring view: fetching the report, and uploading outcomes.
-import { createSignalSource, fetchJson } from "./api.js";
-import { createElement, getById } from "./dom.js";
-import { renderError } from "./errors.js";
-import { createUploadRequest, watchFileInput } from "./files.js";
-import { formatCount, formatList } from "./format.js";
-import { state } from "./models.js";
-import { createReport } from "./monitor-report.js";
+// The monitoring view: the monitor's report, and the versions that it can be compared with.
+import { fetchJson } from "./api.js";
+import { getById } from "./dom.js";
+import { formatTime } from "./format.js";
+import { modelEvents, state } from "./models.js";
+import { setOutcomesModel } from "./outcomes.js";
+import { ReportView } from "./report.js";
 
-const renewSignal = createSignalSource();
+const form = getById("monitor-options");
+const report = new ReportView(getById("monitor-report"), getById("monitor-status"), formatOption);
 let model;
 
 export function showMonitor(newModel) {
   getById("monitor-disabled").hidden = state.hasPredictionLog;
   getById("monitor-enabled").hidden = !state.hasPredictionLog;
   if (!state.hasPredictionLog) return;
-  if (newModel !== model) resetControls(newModel);
+  if (newModel !== model) for (const select of form.querySelectorAll("select")) select.replaceChildren();
+  if (newModel.name !== model?.name) setOutcomesModel(newModel, loadReport);
   model = newModel;
+  loadVersions();
   loadReport();
 }
 
-function resetControls({ classes, version, versions }) {
-  const options = versions.filter((each) => each !== version).map((each) => new Option(`version ${each}`, each));
-  getById("monitor-options").elements.against.replaceChildren(new Option("no other version", ""), ...options);
-  getById("against-label").hidden = !options.length;
-  getById("outcome-columns").textContent = `It needs two columns: id, as in the scored rows, and outcome (${formatList(classes)}).`;
-  getById("outcomes-status").replaceChildren();
+async function loadVersions() {
+  const requested = model;
+  // If this fails, so does the report, which shows the error.
+  const versions = await fetchJson(`models/${model.name}/versions`).catch(() => null);
+  if (!versions || requested !== model) return;
+  const others = versions.filter(({ version }) => version !== model.version);
+  for (const label of form.querySelectorAll(".version")) label.hidden = !others.length;
+  setVersionOptions(form.elements.version, "the served one", others);
+  setVersionOptions(form.elements.against, "no other version", versions.filter(({ version }) => version !== (form.elements.version.value || model.version)));
 }
 
-async function loadReport() {
-  const signal = renewSignal();
-  const query = new URLSearchParams([...new FormData(getById("monitor-options"))].filter(([, value]) => value));
-  getById("monitor-status").replaceChildren("Reading the prediction log…");
-  getById("monitor-report").replaceChildren();
-  try {
-    const result = await fetchJson(`models/${model.name}/monitor?${query}`, { signal });
-    getById("monitor-report").replaceChildren(...createReport(model, result));
-    getById("monitor-status").replaceChildren();
-  } catch (error) {
-    if (!signal.aborted) getById("monitor-status").replaceChildren(renderError(error, loadReport, formatOption));
-  }
+function setVersionOptions(select, defaultText, versions) {
+  const options = [new Option(defaultText, ""), ...versions.map(({ version, trained_at: time }) => new Option(`${formatTime(time)} · ${version}`, version))];
+  const joinValues = (each) => Array.from(each, ({ value }) => value).join(" ");
+  if (select.length && joinValues(options) === joinValues(select.options)) return; // An open list stays open.
+  for (const option of options) option.selected = option.value === select.value;
+  select.replaceChildren(...options);
+}
+
+function loadReport() {
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  report.load(`models/${model.name}/monitor?${query}`, "Reading the prediction log…");
 }
 
 function formatOption({ name }) {
-  return `“${{ since: "From", until: "To", against: "Compare with" }[name] ?? name}”`;
+  return `“${form.elements[name]?.labels[0].firstChild.textContent.trim() ?? name}”`;
 }
 
-async function uploadOutcomes(file) {
-  const [{ name }, status] = [model, getById("outcomes-status")];
-  status.replaceChildren(`Sending ${file.name}…`);
-  try {
-    const { stored, failed, errors } = await fetchJson(`models/${name}/outcomes`, await createUploadRequest(file));
-    status.replaceChildren(`${file.name}: stored ${formatCount(stored, "outcome")} for ${name}.`);
-    if (failed) status.append(createElement("span", { className: "error" }, [`\n${formatCount(failed, "row")} failed.`, ...errors].join("\n")));
-    loadReport();
-  } catch (error) {
-    status.replaceChildren(renderError(error, () => uploadOutcomes(file)));
+form.onchange = ({ target }) => {
+  if (target.name === "version") {
+    form.elements.against.value = "";
+    loadVersions();
   }
-}
-
-getById("monitor-options").onchange = loadReport;
-getById("monitor-options").onsubmit = (event) => {
+  loadReport();
+};
+form.onsubmit = (event) => {
   event.preventDefault();
   loadReport();
 };
-watchFileInput(getById("outcomes-file"), uploadOutcomes);
+modelEvents.addEventListener("refresh", () => form.checkVisibility() && loadVersions());

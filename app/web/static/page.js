@@ -2,11 +2,11 @@
 import { setFormModel } from "./case.js";
 import { getById } from "./dom.js";
 import { showEffects } from "./effects.js";
-import { renderError } from "./errors.js";
-import { formatCount, formatPercent } from "./format.js";
+import { renderError, retryRepeatableRequests } from "./errors.js";
+import { formatCount, formatList, formatPercent } from "./format.js";
 import { loadModel, modelEvents, refreshModels, state } from "./models.js";
 import { showMonitor } from "./monitor.js";
-import { setUploadModel } from "./upload.js";
+import { setScoringModel } from "./scoring.js";
 
 const POLL_INTERVAL_MS = 5000;
 const VIEWS = { predict: () => {}, effects: showEffects, monitor: showMonitor };
@@ -23,7 +23,6 @@ async function navigate() {
   if (name === state.model?.name) return showView();
   // No control of the previous model stays usable under the new name.
   getById("content").hidden = getById("card").hidden = true;
-  getById("page-error").replaceChildren();
   getById("model-notice").replaceChildren();
   try {
     if (!state.names.includes(name)) await refreshModels();
@@ -31,7 +30,8 @@ async function navigate() {
     getById("model").value = name;
     await loadModel(name);
   } catch (error) {
-    if (error.name !== "AbortError") getById("page-error").replaceChildren(renderError(error, navigate));
+    if (error.name === "AbortError") return;
+    getById("page-error").replaceChildren(renderError(error, navigate, { isRepeatable: true }));
   }
 }
 
@@ -47,16 +47,23 @@ function showView() {
 }
 
 function showModel({ detail: { model, previous } }) {
+  getById("page-error").replaceChildren();
   document.title = `${model.name} · logitserve`;
   getById("description").textContent = model.description;
   getById("performance").textContent = describePerformance(model);
   getById("baseline-warning").hidden = model.beats_baseline !== false;
   getById("card").href = `models/${model.name}/report?version=${model.version}`;
   getById("content").hidden = getById("card").hidden = false;
-  if (previous) getById("model-notice").textContent = `The service has switched to version ${model.version}, and so has this page.`;
+  if (previous) getById("model-notice").textContent = describeSwitch(model, previous);
   setFormModel(model, previous);
-  setUploadModel(model, previous);
+  setScoringModel(model, previous);
   showView();
+}
+
+function describeSwitch({ version, features }, previous) {
+  const added = features.filter(({ name }) => !previous.features.some((feature) => feature.name === name));
+  const request = added.length ? ` Check the fields that it adds: ${formatList(added.map(({ label }) => label))}.` : "";
+  return `The service has switched to version ${version}, and so has this page.${request}`;
 }
 
 function describePerformance({ metrics, baseline, training, positive, version }) {
@@ -80,12 +87,15 @@ function showModelNames() {
 
 function pollModels() {
   // A failed poll is not reported: the user's next request shows the error, with a retry.
-  if (state.model && !document.hidden) refreshModels().catch(() => {});
+  if (document.hidden || !(state.model || getById("page-error").querySelector(".repeatable"))) return;
+  refreshModels().then(() => modelEvents.dispatchEvent(new Event("refresh")), () => {});
 }
 
 modelEvents.addEventListener("list", showModelNames);
 modelEvents.addEventListener("load", showModel);
 modelEvents.addEventListener("remove", navigate);
+modelEvents.addEventListener("log", () => state.model && showView());
+modelEvents.addEventListener("refresh", retryRepeatableRequests);
 getById("model").onchange = ({ target }) => (location.hash = formatFragment(target.value, parseFragment().view));
 addEventListener("hashchange", navigate);
 addEventListener("visibilitychange", pollModels);

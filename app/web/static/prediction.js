@@ -1,22 +1,13 @@
 // One prediction, as text and charts.
-import { createMark } from "./charts.js";
 import { createElement, getById } from "./dom.js";
-import { formatTrainingRange } from "./form.js";
-import { formatProbability, formatSigned } from "./format.js";
-
-const WARNING_FORMATTERS = {
-  imputed: ({ label, type }) =>
-    `${label} is not known, so ${type === "number" ? "an estimate stands in for it" : "this case is treated like others that lack it"}.`,
-  out_of_range: (feature) => `${feature.label} is outside the range that the model learnt from (${formatTrainingRange(feature)}).`,
-  unseen_level: ({ label }) => `${label} is treated like the rare values in the training data.`,
-};
+import { formatDistinctProbabilities, formatProbability, formatSigned } from "./format.js";
 
 export function markPredictionStale() {
-  getById("result").ariaBusy = true;
+  getById("result").ariaBusy = getById("brief-result").ariaBusy = true;
 }
 
 export function clearPrediction(reason = "") {
-  getById("result").ariaBusy = false;
+  getById("result").ariaBusy = getById("brief-result").ariaBusy = false;
   getById("prediction").hidden = true;
   getById("verdict").replaceChildren();
   getById("brief-result").replaceChildren();
@@ -30,21 +21,30 @@ export function showPrediction(model, result) {
   getById("reason").textContent = describeDecision(model, result);
   const className = model.positive ?? result.prediction;
   const probability = formatProbability(result.probabilities[className]);
-  getById("brief-result").append(createElement("b", {}, result.prediction), ` · the chance of “${className}” is ${probability}`);
+  const brief = [createElement("b", {}, result.prediction), ` · the chance of “${className}” is ${probability}`];
+  getById("brief-result").append(createElement("span", {}, ...brief));
   const classNames = model.positive === null ? model.classes : [model.positive];
   getById("bars").replaceChildren(...classNames.map((name) => createProbabilityBar(name, result)));
   getById("warnings").replaceChildren(...result.warnings.map((warning) => createWarning(model, warning)));
+  const reference = Object.keys(model.histograms).length ? "an average case" : "the model’s baseline"; // Without data, no average is known.
+  getById("contributions-guide").textContent = `Against ${reference}, in log-odds.`;
   getById("contributions").replaceChildren(...createContributionRows(model, result));
 }
 
 function describeDecision(model, { prediction, probabilities, intervals, threshold }) {
   const className = model.positive ?? prediction;
-  const opening = `The chance of “${className}” is ${formatProbability(probabilities[className])}`;
+  const [chance, limit] = formatDistinctProbabilities(probabilities[className], threshold ?? probabilities[className]);
+  const opening = `The chance of “${className}” is ${chance}`;
   if (threshold === null) return `${opening}, the highest of the ${model.classes.length} classes.`;
   const [low, high] = intervals[className] ?? [];
   const comparison = prediction === className ? "reaches" : "is below";
   const caution = low < threshold && threshold <= high ? " It is a close call: the interval spans the threshold." : "";
-  return `${opening}, which ${comparison} the threshold of ${formatProbability(threshold)}.${caution}`;
+  return `${opening}, which ${comparison} the threshold of ${limit}.${caution}`;
+}
+
+/** A mark from `start` to `end`, which are fractions of its parent's width. */
+function createMark(className, start, end = start) {
+  return createElement("span", { className, style: `--start: ${start}; --end: ${end}` });
 }
 
 function createProbabilityBar(name, { probabilities, intervals, threshold }) {
@@ -64,9 +64,10 @@ function createProbabilityBar(name, { probabilities, intervals, threshold }) {
   return createElement("div", { className: "bar" }, caption, track);
 }
 
-function createWarning(model, { field, type }) {
-  const feature = model.features.find(({ name }) => name === field);
-  return createElement("li", { className: "notice warning" }, WARNING_FORMATTERS[type](feature));
+/** The service's message starts with the field's name, which gives way to its label. */
+function createWarning(model, { field, msg }) {
+  const { label } = model.features.find(({ name }) => name === field);
+  return createElement("li", { className: "notice warning" }, createElement("bdi", {}, label), msg.slice(field.length));
 }
 
 function createContributionRows(model, { explanation, warnings }) {

@@ -2,49 +2,54 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from dataclasses import dataclass, field
+from itertools import groupby
+from string.templatelib import Template
+from typing import NamedTuple
 
 import numpy as np
 
-from logitserve.model.artifact import Histogram, ModelArtifact
+from logitserve.model.artifact import ModelArtifact
 from logitserve.model.effects import Effect, compute_effects
-from logitserve.model.features import Category, Feature, Floats, Number
-from logitserve.reports.axis import Axis
-from logitserve.reports.card.distribution import (
-    Level,
-    compute_density,
-    find_logarithmic_unit,
-    get_bin_edges,
-    list_common_levels,
-)
-from logitserve.reports.card.forest import ForestPlotRow, Interval
-from logitserve.reports.formatting import format_number
-from logitserve.reports.plot import PALETTE, LegendEntry, Plot, blend_color
+from logitserve.model.features import Feature, Floats, Number
+from logitserve.reports.formatting import format_level
+from logitserve.reports.odds_ratios import OddsRatio
+from logitserve.reports.plots.canvas import BLUE, PALETTE, LegendEntry, Plot
+from logitserve.reports.plots.effects import NumberAxis, plot_curves, plot_surface
+from logitserve.reports.plots.intervals import IntervalPlot, plot_level_effects
 
+MAX_LEVEL_COUNT = 30
 _MAX_PANEL_COUNT = 30  # of fields, and again of interactions
-_MAX_BAND_COUNT = 3
-_PANEL_SIZE = 290, 185
-_MIN_LOG_ODDS = 0.5  # Every axis covers ± this, so that a negligible effect looks flat.
+_MAX_SERIES_COUNT = 6  # the levels of an interaction's second field
+_MAX_INTERVAL_COUNT = 60  # levels × series
+_MAX_UNSORTED_LEVEL_COUNT = 12
 
 
-@dataclass(frozen=True)
-class LevelTable:
-    """Drawn as intervals along `axis` if it has no `columns`, and else as a heat map."""
-
-    rows: list[tuple[Level, list[Interval]]]  # an interval for each column
-    columns: list[str]
-    axis: Axis
-    omitted_count: int
+class Level(NamedTuple):
+    position: int  # on the axis of an effect
+    label: str
+    share: float | None  # of the training rows
 
 
-@dataclass(frozen=True)
+class _Dimension(NamedTuple):
+    """One axis of an effect, split into the points of a curve and the discrete values."""
+
+    feature: Feature
+    number: NumberAxis | None
+    positions: list[int]  # of `number.values`
+    levels: list[Level]
+
+
+@dataclass
 class Panel:
     features: list[Feature]
     importance: float
-    chart: Plot | LevelTable
-    class_name: str | None = None  # the one that is shown, for an interaction among more than two classes
-    odds_ratios: Sequence[ForestPlotRow] = ()
+    plot: Plot | None = None
+    levels: Sequence[Level] = ()  # the rows of `intervals`
+    intervals: IntervalPlot | None = None
+    legend: Sequence[LegendEntry] = ()
+    odds_ratios: Sequence[OddsRatio] = ()
+    notes: list[Template] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -54,117 +59,98 @@ class Panels:
     omitted_count: int
 
 
-def build_panels(artifact: ModelArtifact, odds_ratios: Sequence[ForestPlotRow]) -> Panels:
-    """A number's panel also states its rows of `odds_ratios`."""
-    features = {feature.name: feature for feature in artifact.features}
+def select_largest(sizes: Floats, count: int) -> list[int]:
+    """Return the indices of the `count` largest, in ascending order of index."""
+    return sorted(np.argsort(-sizes, kind="stable")[:count].tolist())
+
+
+def build_panels(artifact: ModelArtifact, odds_ratios: Sequence[OddsRatio]) -> Panels:
     groups = [list(group) for _, group in groupby(compute_effects(artifact), key=lambda effect: effect.term)]
-    fields: list[Panel] = []
-    interactions: list[Panel] = []
-    for effects in groups:
-        own = [features[name] for name in effects[0].fields]
-        importance = math.hypot(*(effect.importance for effect in effects))
-        if len(own) == 1 and len(fields) < _MAX_PANEL_COUNT:
-            chart = _draw_field(own[0], effects[: len(PALETTE) - 1], artifact.histograms.get(own[0].name))
-            rows = [row for row in odds_ratios if row.feature is own[0] and isinstance(own[0], Number)]
-            fields.append(Panel(own, importance, chart, odds_ratios=rows))
-        elif len(own) == 2 and len(interactions) < _MAX_PANEL_COUNT:
-            effect = max(effects, key=lambda effect: effect.importance)
-            chart = _draw_interaction(own, effect, artifact.histograms)
-            interactions.append(Panel(own, importance, chart, None if artifact.positive else effect.class_))
+    singles, pairs = ([effects for effects in groups if len(effects[0].fields) == count] for count in (1, 2))
+    fields = [_build_field_panel(artifact, effects, odds_ratios) for effects in singles[:_MAX_PANEL_COUNT]]
+    interactions = [_build_interaction_panel(artifact, effects) for effects in pairs[:_MAX_PANEL_COUNT]]
     return Panels(fields, interactions, len(groups) - len(fields) - len(interactions))
 
 
-def _draw_field(feature: Feature, effects: Sequence[Effect], histogram: Histogram | None) -> Plot | LevelTable:
-    """`effects` has one for each class but the first. The card's legend gives each class a number and a color."""
-    grid = np.stack([_to_grid(effect) for effect in effects], axis=1)
-    if isinstance(feature, Category):
-        columns = [f"#{index + 2}" for index in range(len(effects))] if len(effects) > 1 else []
-        return _tabulate_levels(feature, histogram, grid, columns)
-    xs, grid = _drop_missing(effects[0].values[0], grid)
-    edges = get_bin_edges(feature, histogram) if histogram and len(xs) > 1 else None
-    unit = None if edges is None or effects[0].is_linear else find_logarithmic_unit(edges)
-    x_axis = Axis.from_values(xs, padding=0.02)
-    if edges is not None and unit is not None:
-        x_axis, xs, grid = _compress_tail(xs, grid, unit)
-        edges = np.arcsinh(edges / unit)
-    plot = Plot(x_axis, _build_log_odds_axis(grid), *_PANEL_SIZE)
-    if edges is not None and histogram is not None:
-        plot.add_histogram(*compute_density(edges, histogram))
-    _add_curves(plot, xs, grid, PALETTE[1:] if len(effects) > 1 else PALETTE)
-    return plot
+def _build_field_panel(artifact: ModelArtifact, effects: Sequence[Effect], odds_ratios: Sequence[OddsRatio]) -> Panel:
+    """`effects` has one for each class but the first, and each is a series."""
+    dimension = _split_axis(artifact, effects[0], 0)
+    panel = Panel([dimension.feature], math.hypot(*(effect.importance for effect in effects)))
+    effects = effects[: len(PALETTE) - 1]
+    colors = [BLUE] if artifact.positive else PALETTE[1 : len(effects) + 1]
+    _draw_series(panel, dimension, np.stack([_to_grid(effect) for effect in effects], axis=1), colors)
+    if artifact.positive and dimension.number and effects[0].shape != "steps":
+        panel.odds_ratios = [ratio for ratio in odds_ratios if ratio.feature.name == dimension.feature.name]
+    if direction := effects[0].direction:
+        panel.notes.append(t"The fit was constrained to be {direction}.")
+    if any(dimension.feature.name in term.fields and len(set(term.fields)) > 1 for term in artifact.encoding.terms):
+        panel.notes.append(t"Its interactions add to this.")
+    return panel
 
 
-def _draw_interaction(features: list[Feature], effect: Effect, histograms: dict[str, Histogram]) -> Plot | LevelTable:
-    (first, second), (first_values, second_values), grid = features, effect.values, _to_grid(effect)
-    if isinstance(first, Category) and isinstance(second, Number):
-        first, second, first_values, grid = second, first, second_values, grid.swapaxes(0, 1)
-    if isinstance(second, Number):
-        return _plot_surface(features, effect)
-    levels = list_common_levels(second, histograms.get(second.name))
-    grid, labels = grid[:, [level.position for level in levels]], [level.label for level in levels]
-    if isinstance(first, Category):
-        return _tabulate_levels(first, histograms.get(first.name), grid, labels)
-    xs, grid = _drop_missing(first_values, grid)
-    plot = Plot(Axis.from_values(xs, first.label, padding=0.02), _build_log_odds_axis(grid), *_PANEL_SIZE)
-    plot.legend = [LegendEntry(label, "line", color) for label, color in zip(labels, PALETTE, strict=False)]
-    _add_curves(plot, xs, grid, PALETTE)
-    return plot
+def _build_interaction_panel(artifact: ModelArtifact, effects: Sequence[Effect]) -> Panel:
+    effect = max(effects, key=lambda effect: effect.importance)
+    first, second, grid = _split_axis(artifact, effect, 0), _split_axis(artifact, effect, 1), _to_grid(effect)
+    panel = Panel([first.feature, second.feature], math.hypot(*(effect.importance for effect in effects)))
+    if not artifact.positive:
+        panel.notes.append(t"On “{effect.class_}” against “{artifact.classes[0]}”, where it is strongest.")
+    if first.number and second.number:
+        panel.plot = plot_surface(first.number, second.number, grid[np.ix_(first.positions, second.positions)][..., 1])
+        return panel
+    if second.number or (not first.number and len(second.levels) > len(first.levels)):
+        first, second, grid = second, first, grid.swapaxes(0, 1)
+    series = _keep_strongest_levels(panel, second, grid.swapaxes(0, 1), _MAX_SERIES_COUNT)
+    panel.legend = [LegendEntry(level.label, color) for level, color in zip(series, PALETTE, strict=False)]
+    _draw_series(panel, first, grid[:, [level.position for level in series]], PALETTE[: len(series)])
+    return panel
+
+
+def _draw_series(panel: Panel, dimension: _Dimension, grid: Floats, colors: Sequence[str]) -> None:
+    """`grid` is the values of `dimension` × series × (low, value, high)."""
+    if dimension.number:
+        panel.plot = plot_curves(dimension.number, grid[dimension.positions], colors)
+    if dimension.levels:
+        levels = _keep_strongest_levels(
+            panel, dimension, grid, min(MAX_LEVEL_COUNT, _MAX_INTERVAL_COUNT // len(colors))
+        )
+        if len(dimension.levels) > _MAX_UNSORTED_LEVEL_COUNT:
+            levels.sort(key=lambda level: -grid[level.position, 0, 1])
+        panel.levels, panel.intervals = levels, plot_level_effects(grid[[each.position for each in levels]], colors)
+
+
+def _keep_strongest_levels(panel: Panel, dimension: _Dimension, grid: Floats, count: int) -> list[Level]:
+    """The first axis of `grid` is that of `dimension`. If a level is left out, `panel` gets a note."""
+    levels = dimension.levels
+    strengths = np.abs(grid[[level.position for level in levels], :, 1]).max(axis=1)
+    if len(levels) > count:
+        panel.notes.append(
+            t"Only the {count} strongest of the {len(levels):,} levels of {dimension.feature.label} are shown."
+        )
+    return [levels[index] for index in select_largest(strengths, count)]
+
+
+def _split_axis(artifact: ModelArtifact, effect: Effect, index: int) -> _Dimension:
+    feature, values = artifact.variables[effect.fields[index]], effect.values[index]
+    histogram = artifact.histograms.get(feature.name)
+    positions = [position for position, value in enumerate(values) if isinstance(value, float)]
+    number, first_bin = None, 0
+    if isinstance(feature, Number):
+        is_straight = effect.is_linear and effect.shape != "steps" and not feature.transform
+        number = NumberAxis(feature, histogram, np.array([values[each] for each in positions]), is_straight)
+        first_bin = len(histogram.edges) + 1 if histogram else 0  # The bins of the codes follow those of the intervals.
+    # Where other fields estimate a missing number, its effect differs from row to row.
+    is_estimated = any(each.field == feature.name and any(each.weights[1:]) for each in artifact.encoding.imputers)
+    levels = []
+    for position, value in enumerate(values):
+        if isinstance(value, str) or (value is None and not is_estimated):
+            share = (
+                histogram.shares[-1 if value is None else first_bin + position - len(positions)] if histogram else None
+            )
+            levels.append(Level(position, f"code {value}" if number and value else format_level(value), share))
+    return _Dimension(feature, number, positions, levels)
 
 
 def _to_grid(effect: Effect) -> Floats:
-    """An axis for each field, and a last one for low, value and high."""
+    """Return an array with an axis for each field, and a last one for low, value and high."""
     columns = [effect.low or effect.log_odds, effect.log_odds, effect.high or effect.log_odds]
     return np.transpose(columns).reshape(*map(len, effect.values), 3)
-
-
-def _drop_missing(values: Sequence[object], grid: Floats) -> tuple[Floats, Floats]:
-    xs = np.array(values, dtype=float)
-    return xs[~np.isnan(xs)], grid[~np.isnan(xs)]
-
-
-def _compress_tail(xs: Floats, grid: Floats, unit: float) -> tuple[Axis, Floats, Floats]:
-    """To arcsinh(x / unit), with enough points for the straight segments to bend."""
-    positions = np.arcsinh(xs / unit)
-    positions = np.union1d(positions, np.linspace(positions[0], positions[-1], 50))
-    grid = np.apply_along_axis(lambda ys: np.interp(unit * np.sinh(positions), xs, ys), 0, grid)
-    powers = 10.0 ** np.arange(math.floor(math.log10(unit)), math.log10(xs[-1]))
-    ticks = [(math.asinh(value / unit), format_number(value)) for value in (0, *powers, *(3 * powers))]
-    return replace(Axis.from_values(positions, "Logarithmic scale", padding=0.02), ticks=ticks), positions, grid
-
-
-def _build_log_odds_axis(grid: Floats) -> Axis:
-    """An interval may extend beyond the axis, where it is so wide that it would flatten the effect."""
-    values = np.r_[grid[..., 1].ravel(), -_MIN_LOG_ODDS, _MIN_LOG_ODDS]
-    reach = np.ptp(values) / 2
-    return Axis.from_values(np.r_[values, grid.clip(values.min() - reach, values.max() + reach).ravel()])
-
-
-def _add_curves(plot: Plot, xs: Floats, grid: Floats, colors: Sequence[str]) -> None:
-    """`grid` is values × curves × 3."""
-    plot.add_guide([plot.x.low, plot.x.high], [0, 0])
-    for (lows, log_odds, highs), color in zip(grid.transpose(1, 2, 0), colors, strict=False):
-        if (lows < highs).any():
-            plot.add_band(xs, lows, highs, color, "band" if grid.shape[1] <= _MAX_BAND_COUNT else "band faint")
-        plot.add_line(xs, log_odds, color)
-
-
-def _plot_surface(features: Sequence[Feature], effect: Effect) -> Plot:
-    xs, surface = _drop_missing(effect.values[0], _to_grid(effect)[..., 1])
-    ys, surface = _drop_missing(effect.values[1], surface.T)
-    plot = Plot(Axis.from_values(xs, features[0].label, 0), Axis.from_values(ys, features[1].label, 0), *_PANEL_SIZE)
-    step = float(f"{max(np.quantile(np.abs(surface), 0.95), _MIN_LOG_ODDS) / 3:.1g}")
-    for index, bounds in enumerate(pairwise([-np.inf, *(step * np.arange(-2.5, 3)), np.inf]), start=-3):
-        if min(surface.shape) > 1:
-            plot.add_region(xs, ys, surface, bounds, blend_color(index / 3))
-        if index % 2:
-            label = ("+" if index > 0 else "") + format_number(index * step)
-            plot.legend.append(LegendEntry(label, "region", blend_color(index / 3)))
-    return plot
-
-
-def _tabulate_levels(feature: Category, histogram: Histogram | None, grid: Floats, columns: list[str]) -> LevelTable:
-    """`grid` is levels × columns × 3."""
-    levels = list_common_levels(feature, histogram)
-    shown = grid[[level.position for level in levels]]
-    rows = list(zip(levels, shown.tolist(), strict=True))
-    return LevelTable(rows, columns, _build_log_odds_axis(shown), len(grid) - len(rows))

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from logitserve.evaluation.curves import compute_calibration_curve, compute_probability_quantiles, compute_rates
+from logitserve.evaluation.curves import Rates, compute_calibration_curve, compute_probability_quantiles, compute_rates
 from logitserve.evaluation.sketch import PredictionSketch, ScoreTable
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Floats
 from logitserve.model.predictor import sigmoid
-from logitserve.reports.axis import Axis
-from logitserve.reports.charts import plot_calibration
-from logitserve.reports.formatting import format_tick_percent
-from logitserve.reports.plot import BLUE, ORANGE, PALETTE, Plot
+from logitserve.reports.card.effect_panels import select_largest
+from logitserve.reports.plots.canvas import PALETTE, Plot
+from logitserve.reports.plots.performance import plot_calibration, plot_roc, plot_trade_off
 
 _LOW_THRESHOLDS = np.append(np.outer([1e-4, 1e-3, 1e-2], [1, 1.5, 2, 3, 5, 7]), [0.1, 0.2, 0.3, 0.4])
 _ROUND_THRESHOLDS = np.array([*_LOW_THRESHOLDS, 0.5, *(1 - _LOW_THRESHOLDS[::-1])]).round(6)
@@ -41,32 +40,32 @@ def summarize_performance(artifact: ModelArtifact, held_out: Sequence[Prediction
     tables = [ScoreTable.concatenate(repeats) for repeats in zip(*(each.tables for each in held_out), strict=True)]
     confusion = np.mean([sketch.confusion for sketch in held_out], axis=0)
     confusion *= tables[0].counts.sum() / tables[0].weights.sum()  # Sampling weights have no scale of their own.
-    roc_plot = _plot_roc(tables, [""] if artifact.positive else artifact.classes)
-    trade_off_plot, rows = None, []
+    trade_off_plot, operating_point, rows = None, None, []
     if artifact.threshold is not None and confusion.any(axis=1).all():
         # The model's own row comes from the confusion matrix, where each fold used a threshold that it chose itself.
         rates = confusion / confusion.sum(axis=1, keepdims=True)
         chosen = ThresholdRow(artifact.threshold, rates[1, 0], rates[0, 1])
-        roc_plot.add_points([chosen.false_alarm_rate], [1 - chosen.miss_rate], ORANGE, "At the model's threshold")
+        operating_point = chosen.false_alarm_rate, 1 - chosen.miss_rate
         thresholds = _choose_thresholds(tables[0])
         rows = _tabulate_thresholds(tables[0], thresholds, chosen)
         trade_off_plot = _plot_trade_off(tables[0], thresholds, artifact.threshold)
-    return Performance(confusion, roc_plot, plot_calibration(compute_calibration_curve(held_out)), trade_off_plot, rows)
+    roc_plot = plot_roc(_compute_roc_curves(tables, artifact.classes[-len(tables) :]), operating_point)
+    calibration = compute_calibration_curve(held_out)
+    return Performance(
+        confusion, roc_plot, plot_calibration(calibration) if calibration else None, trade_off_plot, rows
+    )
 
 
-def _plot_roc(tables: Sequence[ScoreTable], labels: Sequence[str]) -> Plot:
-    """Of the largest classes, if there are more classes than colors."""
-    plot = Plot(Axis.for_percent("False alarms (1 − specificity)"), Axis.for_percent("Caught (sensitivity)"))
-    plot.add_guide([0, 1], [0, 1])
+def _compute_roc_curves(tables: Sequence[ScoreTable], class_names: Sequence[str]) -> dict[str, Rates]:
+    """Return a curve for each class, or for the largest ones if there are more classes than colors."""
     sizes = np.array([table.weights @ table.is_positive for table in tables])
-    levels = np.linspace(0, 1, _CURVE_POINT_COUNT)
-    for index, color in zip(sorted(np.argsort(-sizes, kind="stable")[: len(PALETTE)]), PALETTE, strict=False):
+    levels, curves = np.linspace(0, 1, _CURVE_POINT_COUNT), {}
+    for index in select_largest(sizes, len(PALETTE)):
         table = tables[index]
         if table.is_positive.any() and not table.is_positive.all():
             quantiles = [compute_probability_quantiles(side, levels) for side in _split_by_label(table)]
-            rates = compute_rates(table, np.unique(quantiles))
-            plot.add_line(np.r_[1, rates.false_positive, 0], np.r_[1, rates.true_positive, 0], color, labels[index])
-    return plot
+            curves[class_names[index]] = compute_rates(table, np.unique(quantiles))
+    return curves
 
 
 def _split_by_label(table: ScoreTable) -> list[ScoreTable]:
@@ -95,16 +94,9 @@ def _tabulate_thresholds(table: ScoreTable, thresholds: Floats, chosen: Threshol
     return [*lower, chosen, *higher]
 
 
-def _plot_trade_off(table: ScoreTable, thresholds: Floats, chosen: float) -> Plot:
-    """On a logit axis, which spreads out the thresholds near 0 and 1."""
-    *positions, chosen_position = (np.log(each / (1 - each)) for each in np.clip([*thresholds, chosen], 1e-5, 1 - 1e-5))
-    x_axis = Axis.from_values([*positions, chosen_position], "Threshold", padding=0.03)
-    ticks = [(position, format_tick_percent(each)) for position, each in zip(positions, thresholds, strict=True)]
-    logits = np.linspace(x_axis.low, x_axis.high, _CURVE_POINT_COUNT)
-    rates = compute_rates(table, sigmoid(logits))
-    max_rate = max(0.01, 1 - rates.true_positive[-1], rates.false_positive[0])
-    plot = Plot(replace(x_axis, ticks=ticks), Axis.for_percent("Share of the class", 1.05 * max_rate))
-    plot.add_line(logits, 1 - rates.true_positive, ORANGE, "Misses")
-    plot.add_line(logits, rates.false_positive, BLUE, "False alarms")
-    plot.add_guide([chosen_position] * 2, [0, 1], "The model's threshold")
-    return plot
+def _plot_trade_off(table: ScoreTable, thresholds: Floats, model_threshold: float) -> Plot:
+    marked = np.clip([*thresholds, model_threshold], 1e-5, 1 - 1e-5)
+    logits = np.log(marked / (1 - marked))
+    margin = 0.03 * np.ptp(logits) or 0.5
+    grid = sigmoid(np.linspace(logits.min() - margin, logits.max() + margin, _CURVE_POINT_COUNT))
+    return plot_trade_off(compute_rates(table, grid), thresholds, marked[-1])

@@ -28,6 +28,7 @@ from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.cross_validation import choose_repeat_count, cross_validate, cross_validate_stream
 from logitserve.training.validation.diagnostics import check_class_sizes, find_warnings
+from logitserve.training.validation.dominance import describe_dominant_field, find_dominant_field
 from logitserve.training.validation.held_out import HeldOut
 
 
@@ -87,8 +88,11 @@ def _train_model(name: str, dataset: Dataset, config: TrainingConfig) -> Trainin
     artifact = _build_artifact(name, dataset, rows.sample, specification.sampling, result, uncertainty, summary)
     points = None if config.points is None else PointScale.from_text(config.points)
     artifact = artifact.model_copy(update={"adverse": adverse, "points": points})
+    if not dataset.is_recipe:
+        artifact = artifact.model_copy(update={"dominant_field": find_dominant_field(artifact, rows.sample)})
     warnings = find_warnings(artifact, result.held_out, result.fit.degrees_of_freedom)
-    card = render_card(artifact, result.held_out.sketches, dataset.notes, warnings, result.fit.cost_history)
+    cautions = [*warnings, *describe_dominant_field(artifact)]
+    card = render_card(artifact, result.held_out.sketches, dataset.notes, cautions, result.fit.cost_history)
     files = {"estimator.joblib": dump_estimator(artifact), "report.html": card.encode()}
     return TrainingResult(artifact, files, warnings, result.held_out)
 

@@ -10,6 +10,7 @@ from logitserve.model.artifact import ModelArtifact, TrainingSummary
 from logitserve.model.coefficients import Coefficient, compute_coefficients
 from logitserve.model.names import format_list, format_row_count, format_table
 from logitserve.model.terms import Interaction, Spline
+from logitserve.training.validation.dominance import describe_dominant_field
 
 _MAX_COEFFICIENT_COUNT = 40
 _RARE_SHARE = 0.1
@@ -28,7 +29,8 @@ def describe_results(model: ModelArtifact) -> str:
             f"\nEvery figure is for a population in which {training.prevalence * 100:g}% are {model.positive}."
         )
     lines += [*_describe_metrics(model, method, training.class_shares), *_describe_terms(model)]
-    return "\n".join([*lines, *_describe_coefficients(model, training), *_describe_decisions(model)])
+    lines += [*_describe_coefficients(model, training), *_describe_decisions(model)]
+    return "\n".join([*lines, *(f"\n{question}" for question in describe_dominant_field(model))])
 
 
 def describe_recalibration(model: ModelArtifact) -> str:

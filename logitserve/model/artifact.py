@@ -131,6 +131,7 @@ class ModelArtifact(FrozenModel):
     covariance: Covariance | None = Field(default=None, description="Of the weights, taken row after row.")
     metrics: dict[str, Estimate] = Field(default={}, description="On held-out rows. Empty for an imported model.")
     baseline: dict[str, float] = Field(default={}, description="The same metrics for a model with no features.")
+    dominant_field: str | None = Field(default=None, description="A field that supplies most of the fit.")
     training: TrainingSummary | None = None
     imported: ImportSummary | None = None
     histograms: dict[str, Histogram] = Field(default={}, description="By variable.")

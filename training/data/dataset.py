@@ -61,6 +61,7 @@ class Dataset:
     id_columns: list[str] = field(default_factory=list)
     has_text_classes: bool = False  # whether the table has dtypes, and that of the target is text
     is_clustered: bool = False  # whether the group keys are ids, which calls for a cluster-robust covariance
+    is_recipe: bool = False  # whether the features were declared in advance
     count_column: str | None = None
     weight_column: str | None = None
     time_column: str | None = None

@@ -97,6 +97,7 @@ class Recipe:
             spellings=[spelling, *(other for other in self.spellings if set(map(normalize_level, other)) != keys)],
             is_clustered=any(roles.columns[index].role == "id" for index in rows.id_indices),
             config_text=format_config(config, rows.names, roles.columns, drop=options.drop),
+            is_recipe=True,
             default_config=self.config,
         )
 

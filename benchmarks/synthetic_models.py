@@ -24,6 +24,7 @@ class SyntheticModel:
     class_count: int = 2
     terms: str = "linear"
     compute_logits: Callable[[Any], Any] = lambda x: x[:, 1]
+    points: str | None = None
 
     def make_features(self, row_count: int, seed: int) -> pl.DataFrame:
         """With categories, a fifth of the first number's values are missing."""
@@ -63,7 +64,13 @@ def create_store(*models: SyntheticModel) -> Path:
     shutil.copytree(get_bundled_directory(), store)
     for model in models:
         trained = logitserve.train(
-            model.make_table(), target="y", name=model.name, terms=model.terms, models_directory=store, notify=str
+            model.make_table(),
+            target="y",
+            name=model.name,
+            terms=model.terms,
+            points=model.points,
+            models_directory=store,
+            notify=str,
         )
         trained.save(models_directory=store)
     return store

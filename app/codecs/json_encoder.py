@@ -92,20 +92,21 @@ class PredictionSerializer:
 
     def _serialize_decisions(self, predictions: Predictions, reason_count: int, suffix: bytes) -> list[bytes]:
         """For each row, its points, its reasons and the adverse class, and `suffix`."""
-        texts = [self._adverse + suffix] * len(predictions.predicted)
+        end, starts = self._adverse + suffix, self._reason_starts
+        texts = [end] * len(predictions.predicted)
         if reason_count:
             reasons = self._predictor.find_reasons(predictions, reason_count)
-            rows = map(self._serialize_reasons, reasons.fields.tolist(), reasons.contributions.tolist(), strict=True)
-            texts = list(map(add, rows, texts, strict=True))
+            # orjson writes numbers ten times as fast as `repr`.
+            numbers = orjson.dumps(reasons.contributions, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")
+            rows = zip(reasons.fields.tolist(), numbers, reasons.contributions.tolist(), strict=True)
+            for row, (fields, text, contributions) in enumerate(rows):
+                listed = zip(fields, text.split(b","), contributions, strict=True)
+                objects = [starts[field] + number + b"}" for field, number, each in listed if each > MIN_CONTRIBUTION]
+                texts[row] = b',"reasons":[%b]%b' % (b",".join(objects), end)
         if self._has_points:
             points = self._predictor.compute_points(predictions).tolist()
             texts = list(map(b',"points":%r%b'.__mod__, zip(points, texts, strict=True)))
         return texts
-
-    def _serialize_reasons(self, fields: list[int], contributions: list[float]) -> bytes:
-        pairs = zip(fields, contributions, strict=True)
-        objects = [b"%b%r}" % (self._reason_starts[field], each) for field, each in pairs if each > MIN_CONTRIBUTION]
-        return b',"reasons":[%b]' % b",".join(objects)
 
     def _serialize_warnings(self, predictions: Predictions, suffix: bytes) -> list[bytes]:
         """For each row, the text from its last interval to the end of its warnings, and `suffix`."""

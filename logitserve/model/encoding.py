@@ -92,8 +92,8 @@ class Encoder:
 
         indices = {variable.name: index for index, variable in enumerate(variables)}
         self.imputed_features = np.array([indices[each.field] for each in encoding.imputers], dtype=np.intp)
-        self._means = np.full(len(variables), np.nan)
-        self._means[self.imputed_features] = [imputer.mean for imputer in encoding.imputers]
+        self.means = np.full(len(variables), np.nan)
+        self.means[self.imputed_features] = [imputer.mean for imputer in encoding.imputers]
         numbers = [(index, each) for index, each in enumerate(variables) if isinstance(each, Number)]
         self._rescaled = [(index, number) for index, number in numbers if number.special or number.transform]
 
@@ -117,12 +117,17 @@ class Encoder:
         """The variables on the model's scale, with an estimate for each missing number. It may be `values` itself."""
         return self._estimate_missing(self._rescale(self.derive(values)))
 
+    def encode_with(self, variables: Floats, stand_ins: Floats) -> Design:
+        """Encode each missing number as its entry in `stand_ins`, on the model's scale, in place of its estimate."""
+        scaled = self._rescale(variables)
+        return self.builder.build(variables, np.where(np.isnan(scaled), stand_ins, scaled))
+
     def encode_regressors(self, values: Floats) -> Floats:
         """The columns that `Imputer.weights` multiply, as a dense matrix. An imputer must have weights."""
         assert self._regressors is not None
         variables = self.derive(values)
         scaled = self._rescale(variables)
-        return self._regressors.build(variables, np.where(np.isnan(scaled), self._means, scaled)).to_dense()
+        return self._regressors.build(variables, np.where(np.isnan(scaled), self.means, scaled)).to_dense()
 
     def _rescale(self, variables: Floats) -> Floats:
         """Apply each transform, and put the imputer's mean in place of each special code."""
@@ -133,7 +138,7 @@ class Encoder:
             column = variables[:, index]
             scaled[:, index] = number.to_model_scale(column)
             for code in number.special:
-                np.putmask(scaled[:, index], column == code, self._means[index])
+                np.putmask(scaled[:, index], column == code, self.means[index])
         return scaled
 
     def _estimate_missing(self, scaled: Floats) -> Floats:
@@ -144,7 +149,7 @@ class Encoder:
             return scaled
         incomplete = scaled[rows]
         is_missing = np.isnan(incomplete)
-        estimates = np.where(is_missing, self._means, incomplete)
+        estimates = np.where(is_missing, self.means, incomplete)
         if self._regressors is not None:
             regressors = self._regressors.build(incomplete, estimates).to_row_major()
             estimates[:, self._regressed_features] = self._regressions.apply(regressors).T

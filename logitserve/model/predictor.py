@@ -12,7 +12,7 @@ import numpy as np
 from logitserve.exceptions import InputError
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.contributions import Explainer, Explanation
-from logitserve.model.design import CELLS_PER_CHUNK, LinearMap, split_rows
+from logitserve.model.design import CELLS_PER_CHUNK, Design, LinearMap, split_rows
 from logitserve.model.encoding import Encoder
 from logitserve.model.features import Booleans, Floats, Integers
 from logitserve.model.prediction_warnings import RangeChecker, list_warnings
@@ -22,6 +22,7 @@ from logitserve.model.variance import LogitCovariance
 
 Z_95 = 1.959963984540054
 MIN_LOGIT = -700.0
+_MAX_KEPT_ROW_COUNT = 64
 
 _ONE: Floats = np.array(1.0)  # numpy would convert a Python float at every call.
 _MAX_EXPONENT: Floats = np.array(-MIN_LOGIT)
@@ -40,6 +41,7 @@ class Predictions:
     predicted: Integers
     intervals: Floats  # rows × (low, high, low, high, ...), for `Predictor.interval_classes`; no columns if not asked
     warning_mask: Booleans | None  # rows × features; None if no value has a warning
+    design: Design | None = None  # kept for a few rows, where encoding them again would cost more than the reasons
 
     def find_warnings(self) -> tuple[Integers, Integers]:
         """For each warning, in row order: its row, and its index in `Predictor.warnings`."""
@@ -167,16 +169,19 @@ class Predictor:
 
     def find_reasons(self, predictions: Predictions, count: int) -> Reasons:
         """The model must have reasons. A row gets at most one for each field."""
-        contributions, has_missing = self.explain(predictions).contributions, predictions.warning_mask is not None
-        return self._reason_finder.find_reasons(predictions.values, contributions, count, has_missing=has_missing)
+        has_missing = predictions.warning_mask is not None
+        return self._reason_finder.find_reasons(predictions.values, predictions.design, count, has_missing=has_missing)
 
     def compute_points(self, predictions: Predictions) -> Floats:
         """The model must have a point scale."""
-        assert self.model.points is not None
-        scale, probabilities = self.model.points, predictions.probabilities
-        logits = np.log(probabilities[:, 1] / probabilities[:, 0])
-        points: Floats = scale.offset - self.model.adverse_sign * scale.factor * logits
+        (offset, factor), probabilities = self._point_line, predictions.probabilities
+        points: Floats = offset + factor * np.log(probabilities[:, 1] / probabilities[:, 0])
         return points
+
+    @cached_property
+    def _point_line(self) -> tuple[Floats, Floats]:
+        assert self.model.points is not None
+        return np.array(self.model.points.offset), np.array(-self.model.adverse_sign * self.model.points.factor)
 
     @cached_property
     def _reason_finder(self) -> ReasonFinder:
@@ -191,22 +196,25 @@ class Predictor:
     ) -> Predictions:
         has_missing, row_count = warning_mask is not None, len(values)
         if 0 < row_count <= self._rows_per_chunk:
-            probabilities, bounds = self._predict_chunk(values, has_missing, intervals)
+            probabilities, bounds, design = self._predict_chunk(values, has_missing, intervals)
         else:
+            design = None
             probabilities = np.empty((row_count, len(self.model.classes)), order="F")
             bounds = np.empty((row_count, 2 * len(self.interval_classes) * intervals), order="F")
             for rows in split_rows(row_count, self._rows_per_chunk):
-                probabilities[rows], bounds[rows] = self._predict_chunk(values[rows], has_missing, intervals)
+                probabilities[rows], bounds[rows], _ = self._predict_chunk(values[rows], has_missing, intervals)
         predicted = choose_classes(probabilities, self.model.resolve_threshold(threshold))
-        return Predictions(values, probabilities, predicted, bounds, warning_mask)
+        return Predictions(
+            values, probabilities, predicted, bounds, warning_mask, design if row_count <= _MAX_KEPT_ROW_COUNT else None
+        )
 
-    def _predict_chunk(self, values: Floats, has_missing: bool, intervals: bool) -> tuple[Floats, Floats]:
+    def _predict_chunk(self, values: Floats, has_missing: bool, intervals: bool) -> tuple[Floats, Floats, Design]:
         variables = self.encoder.derive(values)
         design = self.encoder.encode_variables(variables, has_missing=has_missing).to_row_major()
         logits = self._linear_map.apply(design)
         if not intervals or self._covariance is None:
-            return compute_probabilities(logits.T), np.empty((len(values), 0))
-        return _compute_intervals(logits, self._covariance.compute(design, variables if has_missing else None))
+            return compute_probabilities(logits.T), np.empty((len(values), 0)), design
+        return *_compute_intervals(logits, self._covariance.compute(design, variables if has_missing else None)), design
 
     def _check_finite(self, values: Floats) -> None:
         """An invalid NaN or infinity would be read as class 0."""

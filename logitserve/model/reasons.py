@@ -6,7 +6,7 @@ import numpy as np
 
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.contributions import compute_field_shares
-from logitserve.model.design import CELLS_PER_CHUNK, split_rows
+from logitserve.model.design import CELLS_PER_CHUNK, Design, split_rows
 from logitserve.model.encoding import Encoder, list_regressor_names
 from logitserve.model.examples import decode_example
 from logitserve.model.features import Floats, Integers
@@ -24,49 +24,18 @@ class Reasons:
 
 
 class ImputationSources:
-    """Moves what a missing number owes to its estimate to the fields from which it was estimated.
-
-    The missing number keeps the contribution that it has at its estimate for the average row. The change from there
-    to the row's own estimate is divided among the other fields, in proportion to how far each moved the estimate.
-    """
+    """What each field adds to the estimates of missing numbers. Some imputer of the model must have weights."""
 
     def __init__(self, model: ModelArtifact, encoder: Encoder) -> None:
-        self._encoder, self._weights = encoder, np.array(model.weights[0])
         self.imputers = [imputer for imputer in model.encoding.imputers if imputer.weights]
-        names = list(model.variables)
-        self._imputed = np.array([names.index(imputer.field) for imputer in self.imputers], dtype=np.intp)
-        self._regressions = np.array([imputer.weights for imputer in self.imputers])
+        self.variable_indices = np.array([list(model.variables).index(each.field) for each in self.imputers])
+        self.regressions = np.array([imputer.weights for imputer in self.imputers])
         fields = [None, *(field for _, field in list_regressor_names(model.features))]
         self.regressor_shares = np.array([[field == each.name for each in model.features] for field in fields], float)
         # Format 2 stores no means of the regressors, so its typical row stands in for the average one.
         means = model.encoding.regressor_means or encoder.encode_regressors(decode_example(model))[0]
         self.regressor_means = np.array(means)
-        self.average_estimates = self._regressions @ self.regressor_means
-
-        is_read = np.zeros((model.encoding.column_count, len(self.imputers)))
-        for term, columns in zip(model.encoding.terms, model.encoding.slices, strict=True):
-            is_read[columns] = [imputer.field in term.fields for imputer in self.imputers]
-        self._is_read, self._shares = is_read, compute_field_shares(model)
-
-    def reassign_contributions(self, values: Floats, contributions: Floats) -> None:
-        """Correct `contributions`, which are those of `Explainer`, in place."""
-        (rows,) = np.isnan(self._encoder.derive(values)[:, self._imputed]).any(axis=1).nonzero()
-        for chunk in split_rows(len(rows), max(1, CELLS_PER_CHUNK // len(self._weights))):
-            contributions[rows[chunk]] += self._compute_corrections(values[rows[chunk]])
-
-    def _compute_corrections(self, values: Floats) -> Floats:
-        variables, imputed = self._encoder.derive(values), self._encoder.impute(values)
-        is_missing, at_average = np.isnan(variables[:, self._imputed]), imputed.copy()
-        at_average[:, self._imputed] = np.where(is_missing, self.average_estimates, imputed[:, self._imputed])
-        own, average = (self._encoder.builder.build(variables, each).to_dense() for each in (imputed, at_average))
-        changes = np.ascontiguousarray((own - average) * self._weights)
-        # Two missing numbers share the change in their interaction.
-        effects = np.vecmat(changes / np.maximum(is_missing @ self._is_read.T, 1), self._is_read)
-        distances = (imputed - at_average)[:, self._imputed]
-        slopes = np.divide(effects, distances, out=np.zeros_like(effects), where=np.abs(distances) > MIN_CHANGE)
-        parts = np.vecmat(slopes, self._regressions) * (self._encoder.encode_regressors(values) - self.regressor_means)
-        added: Floats = np.vecmat(np.ascontiguousarray(parts), self.regressor_shares)
-        return added - np.vecmat(changes, self._shares)
+        self.average_estimates = self.regressions @ self.regressor_means
 
 
 def compute_regressor_means(encoder: Encoder, values: Floats, row_weights: Floats | None) -> Floats:
@@ -77,16 +46,72 @@ def compute_regressor_means(encoder: Encoder, values: Floats, row_weights: Float
 
 
 class ReasonFinder:
-    def __init__(self, model: ModelArtifact, encoder: Encoder) -> None:
-        self._sign = np.array(-1.0 * model.adverse_sign)  # An ascending sort then puts the strongest reason first.
-        has_regressions = any(imputer.weights for imputer in model.encoding.imputers)
-        self._sources = ImputationSources(model, encoder) if has_regressions else None
+    """A field's contribution is as in an explanation, except where a number is estimated from other fields.
 
-    def find_reasons(self, values: Floats, contributions: Floats, count: int, *, has_missing: bool) -> Reasons:
-        """`contributions` are those of `Explainer`, and are overwritten. In a tie, the earlier field wins."""
-        if has_missing and self._sources is not None:
-            self._sources.reassign_contributions(values, contributions)
-        contributions *= self._sign
+    Such a number keeps the contribution that it has at its estimate for the average row. The change from there to the
+    row's own estimate is divided among the other fields, in proportion to how far each of them moved the estimate.
+    """
+
+    def __init__(self, model: ModelArtifact, encoder: Encoder) -> None:
+        self._encoder = encoder
+        # Negated, so that an ascending sort puts the strongest reason first.
+        self._weights = -model.adverse_sign * np.array(model.weights[0])
+        self._dense_weights = self._weights[encoder.dense_columns]
+        shares, nonzeros = compute_field_shares(model), np.concatenate([encoder.dense_columns, encoder.sparse_offsets])
+        self._shares, self._means = shares[nonzeros], self._weights * model.encoding.get_means() @ shares
+        self._rows_per_chunk = max(1, CELLS_PER_CHUNK // len(nonzeros))
+
+        self._sources = None
+        if any(imputer.weights for imputer in model.encoding.imputers):
+            self._sources = sources = ImputationSources(model, encoder)
+            self._stand_ins = encoder.means.copy()
+            self._stand_ins[sources.variable_indices] = sources.average_estimates
+            is_read = np.zeros((model.encoding.column_count, len(sources.imputers)))
+            for term, columns in zip(model.encoding.terms, model.encoding.slices, strict=True):
+                is_read[columns] = [imputer.field in term.fields for imputer in sources.imputers]
+            self._is_read = is_read[nonzeros]
+
+    def find_reasons(self, values: Floats, design: Design | None, count: int, *, has_missing: bool) -> Reasons:
+        """`design` is the row-major encoding of `values`, if it is known. In a tie, the earlier field wins."""
+        if design is not None:
+            contributions = self._compute_contributions(values, design, has_missing)
+        else:
+            contributions = np.empty(values.shape)
+            for rows in split_rows(len(values), self._rows_per_chunk):
+                chunk = self._encoder.encode(values[rows], has_missing=has_missing).to_row_major()
+                contributions[rows] = self._compute_contributions(values[rows], chunk, has_missing)
         fields = contributions.argsort(kind="stable")
         contributions.sort()
         return Reasons(fields[:, :count], -contributions[:, :count])
+
+    def _compute_contributions(self, values: Floats, design: Design, has_missing: bool) -> Floats:
+        products = self._multiply_nonzeros(design)
+        if has_missing and self._sources is not None:
+            variables = self._encoder.derive(values)
+            is_missing = np.isnan(variables.take(self._sources.variable_indices, axis=1))
+            if is_missing.any():
+                at_average = self._multiply_nonzeros(
+                    self._encoder.encode_with(variables, self._stand_ins).to_row_major()
+                )
+                added = self._divide_changes(self._sources, values, products - at_average, is_missing.astype(float))
+                return np.vecmat(at_average, self._shares) - self._means + added
+        contributions: Floats = np.vecmat(products, self._shares) - self._means
+        return contributions
+
+    def _multiply_nonzeros(self, design: Design) -> Floats:
+        """Return each of a row's non-zeros times its weight."""
+        products = design.dense * self._dense_weights
+        if not self._encoder.sparse_count:
+            return products
+        return np.concatenate((products, design.entries * self._weights.take(design.indices)), axis=1)
+
+    def _divide_changes(
+        self, sources: ImputationSources, values: Floats, changes: Floats, is_missing: Floats
+    ) -> Floats:
+        # Two missing numbers share the change in their interaction.
+        effects = np.vecmat(changes / np.maximum(np.matvec(self._is_read, is_missing), 1), self._is_read)
+        deviations = np.subtract(self._encoder.encode_regressors(values), sources.regressor_means, order="C")
+        distances = np.matvec(sources.regressions, deviations) * is_missing
+        slopes = effects / np.where(np.abs(distances) > MIN_CHANGE, distances, np.inf)
+        added: Floats = np.vecmat(np.vecmat(slopes, sources.regressions) * deviations, sources.regressor_shares)
+        return added

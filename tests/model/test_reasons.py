@@ -64,12 +64,12 @@ def test_what_a_field_adds_through_imputation_is_its_own(model):
 def test_contributions_add_up_to_the_distance_from_the_average_row_in_any_batch(seed, is_positive_adverse):
     artifact = make_model(seed, class_count=2, is_extended=True)
     artifact = artifact.model_copy(update={"adverse": artifact.classes[is_positive_adverse]})
-    values = make_values(artifact.features, 30, seed)
+    values = make_values(artifact.features, 70, seed)
     predictor, contributions = Predictor(artifact), compute_contributions(artifact, values)
     explained = predictor.explain(predictor.predict(values)).contributions * (1 if is_positive_adverse else -1)
     np.testing.assert_allclose(contributions.sum(axis=1), explained.sum(axis=1), atol=1e-8)
     is_complete = ~np.isnan(values).any(axis=1)
-    np.testing.assert_array_equal(contributions[is_complete], explained[is_complete])
+    np.testing.assert_allclose(contributions[is_complete], explained[is_complete], atol=1e-12)
     np.testing.assert_array_equal(compute_contributions(artifact, values[:1]), contributions[:1])
 
 

@@ -16,13 +16,12 @@ class Codec[Item, Result](ABC):
     """Decodes the body of one request, and encodes its response.
 
     An item is the unit in which a format holds rows: a JSON row, a block of a tensor, or a record batch.
-    Each item gives one result.
     """
 
     loaded: LoadedModel
     options: InferenceOptions
     # Set if the body is one row. Its `decode` and `encode` then also get the items of other requests that have the
-    # same class of codec, model and options.
+    # same class of codec, model and options, and must give one result for each item.
     single_item: Item | None = None
     needs_thread = False  # whether a chunk can take more than a few milliseconds
     is_large = False  # whether the work of that thread counts as a large request

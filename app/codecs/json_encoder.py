@@ -51,20 +51,21 @@ class PredictionSerializer:
         keys = [*self._keys, *self._contribution_keys] if explain else self._keys
         return sum(map(len, keys)) + _BYTES_PER_NUMBER * len(keys)
 
-    def serialize_rows(
+    def serialize_lines(
         self,
         predictions: Predictions,
         ids: Sequence[RowId | None] | None,
         *,
         explain: bool,
         reason_count: int,
-        separator: bytes,
+        last_members: bytes,
     ) -> bytes:
-        """The members of each row's JSON object, without the braces, and with `separator` between two rows."""
+        """Return a line for each row, with a JSON object that ends in `last_members`."""
         row_count = len(predictions.predicted)
         if not row_count:
             return b""
         numbers, keys = [predictions.probabilities, predictions.intervals], self._keys
+        separator = last_members + b"}\n{"
         suffix = b"" if explain else separator
         if reason_count or self._has_points:
             decisions = self._serialize_decisions(predictions, reason_count, suffix)
@@ -83,10 +84,10 @@ class PredictionSerializer:
 
         # One piece of text precedes each number. The first piece of a row also ends the previous row.
         pieces, stride = [b"", *keys] * row_count, len(keys) + 1
-        pieces[::stride] = map(add, [b"", *ends], starts, strict=False)
+        pieces[::stride] = map(add, [b"{", *ends], starts, strict=False)
         if explain:
             pieces[len(self._keys) + 1 :: stride] = baseline_keys
-        pieces.append(ends[-1].removesuffix(separator))
+        pieces.append(ends[-1].removesuffix(b"{"))
         text = orjson.dumps(np.concatenate(numbers, axis=1).ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
         return (b"%%b%b%%b" % text[1:-1].replace(b",", b"%b")) % tuple(pieces)
 

@@ -80,7 +80,7 @@ class RowInspector:
         similar = {field for variant in _list_deletions(key) for field in self._names_by_deletion.get(variant, ())}
         similar = {field for field in similar if normalize_name(field) == key} or similar
         advice = f"Did you mean {similar.pop()}?" if len(similar) == 1 else f"Its fields are: {self._name_list}."
-        return RowProblem((name,), f"{format_value(name)} is no field of this model. {advice}", "extra_forbidden")
+        return RowProblem((name,), f"{format_value(name)} is not a field of this model. {advice}", "extra_forbidden")
 
     @cached_property
     def _names_by_deletion(self) -> dict[str, list[str]]:

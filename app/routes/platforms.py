@@ -9,10 +9,10 @@ from fastapi.responses import PlainTextResponse
 
 from logitserve.app.codecs.media_types import choose_media_type, is_json, parse_content_type
 from logitserve.app.codecs.platforms.codec import PayloadCodec
-from logitserve.app.codecs.platforms.output import CSV, JSON, JSON_LINES_TYPES, PlatformOutput
 from logitserve.app.codecs.platforms.payload import Payload, read_payload
 from logitserve.app.codecs.query import BatchOptions
 from logitserve.app.codecs.responses import SerializedJSONResponse
+from logitserve.app.codecs.row_buffer import CSV, JSON, RowBuffer
 from logitserve.app.codecs.uploads import check_upload
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.pipeline import predict_request
@@ -23,6 +23,7 @@ from logitserve.app.settings import Settings
 from logitserve.exceptions import InputError, NotFoundError, ServiceUnavailableError
 from logitserve.model.names import format_list
 
+_JSON_LINES_TYPES = ("application/jsonlines", "application/jsonl", "application/x-ndjson")
 _MEGABYTE = 1 << 20
 _MAX_PAYLOAD_BYTES = 6 * _MEGABYTE  # SageMaker's default for a batch transform, and its limit for an endpoint
 _MIN_CELL_BYTES = 2  # in CSV, with its delimiter
@@ -82,11 +83,11 @@ async def invoke_model(request: Request) -> Response:
         raise InputError('This route takes no query. Send options in the JSON body, as "params": {"threshold": 0.3}.')
     media_type, accept = parse_content_type(request)[0], scope[HEADERS_KEY].get(b"accept", b"").decode("latin-1")
     body = await service.body_reader.read(request)
-    max_rows, is_lines = _get_max_rows(service.settings, len(body)), media_type in JSON_LINES_TYPES
+    max_rows, is_lines = _get_max_rows(service.settings, len(body)), media_type in _JSON_LINES_TYPES
     if is_lines or is_json(request, body):
         payload = await _read_payload(request, body, max_rows, is_lines=is_lines)
         loaded = await service.find_model(scope, name, payload.options.version)
-        output = PlatformOutput(choose_media_type(accept, (media_type if is_lines else JSON, JSON, *JSON_LINES_TYPES)))
+        output = RowBuffer(choose_media_type(accept, (media_type if is_lines else JSON, JSON, *_JSON_LINES_TYPES)))
         check_row_count = partial(service.capacity.check_row_count, max_rows=max_rows)
         return await predict_request(request, PayloadCodec(loaded, payload, output, check_row_count))
     from logitserve.app.codecs.platforms.tables import PlatformTableCodec
@@ -95,7 +96,7 @@ async def invoke_model(request: Request) -> Response:
         body += b"\n"  # SageMaker's client ends a single row with no line end.
     loaded = await service.find_model(scope, name, None)
     upload = check_upload(request, loaded, BatchOptions(), body, max_rows)
-    output = PlatformOutput(choose_media_type(accept, (JSON, CSV, *JSON_LINES_TYPES)))
+    output = RowBuffer(choose_media_type(accept, (JSON, CSV, *_JSON_LINES_TYPES)))
     return await predict_request(request, PlatformTableCodec(loaded, upload, output))
 
 

@@ -12,6 +12,8 @@ from logitserve.app.service import get_service
 from logitserve.messages import Option
 from logitserve.options import make_option_error
 
+_FILE_OPTIONS = BatchOptions.model_fields.keys() - RowOptions.model_fields.keys()
+
 router = APIRouter(include_in_schema=False)  # OpenAPI has a typed path for each model.
 
 
@@ -41,7 +43,7 @@ async def predict_batch(request: Request) -> Response:
 
 
 def _reject_file_options(options: BatchOptions) -> None:
-    for name in sorted(options.model_fields_set - RowOptions.model_fields.keys()):
+    for name in sorted(options.model_fields_set & _FILE_OPTIONS):
         # A generated client sends every option, at its default.
         if getattr(options, name) != BatchOptions.model_fields[name].default:
             raise make_option_error(name, t"{Option(name)} is for files, not JSON.")

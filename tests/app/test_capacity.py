@@ -133,6 +133,29 @@ def test_more_single_rows_than_one_step_holds_each_get_their_own_prediction():
     asyncio.run(check())
 
 
+def test_single_rows_that_share_a_batch_each_get_their_own_result_on_every_route(monkeypatch):
+    monkeypatch.setattr(time_slice, "SLICE_SECONDS", 60)  # Every body is read in one turn, however slow the machine.
+    app, marks = create_app(Settings(default_model="exam")), [[70, 70], [70, 101], [2, 50], [-1, 60], [55, 55]]
+    bodies = {
+        "/predict/exam": [dict(zip(MARKS, row, strict=True)) for row in marks],
+        "/invocations": marks,
+        "/v2/models/exam/infer": [
+            {"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 2], "data": row}]} for row in marks
+        ],
+    }
+    requests, observed = [(path, body) for path in bodies for body in bodies[path]], []
+
+    async def check():
+        async with open_client(app) as client:
+            alone = [await client.post(path, json=body) for path, body in requests]
+            app.state.service.observers.append(observed.extend)
+            together = await asyncio.gather(*(client.post(path, json=body) for path, body in requests))
+        assert [(each.status_code, each.text) for each in together] == [(each.status_code, each.text) for each in alone]
+
+    asyncio.run(check())
+    assert [len(inference.predictions.values) for inference in observed] == [3, 3, 3]
+
+
 def test_concurrent_requests_for_a_version_load_it_once(directory, read_directories):
     version, app = store_model(directory, "exam", promote=False, threshold=0.99), create_app(Settings(models=directory))
 

@@ -1,4 +1,7 @@
-"""The codec of a platform's JSON. An invalid row fails the whole request."""
+"""The codec of a platform's JSON. An invalid row fails the whole request.
+
+Each result names the model and its version, because the platforms drop headers.
+"""
 
 from collections.abc import Callable, Iterable
 from itertools import batched
@@ -10,8 +13,8 @@ from starlette.responses import Response
 from logitserve.app.codecs.codec import Chunks
 from logitserve.app.codecs.json_decoder import Row
 from logitserve.app.codecs.json_rows import JsonCodec, RejectedRow, RowResult
-from logitserve.app.codecs.platforms.output import PlatformOutput
 from logitserve.app.codecs.platforms.payload import Payload, RowConverter
+from logitserve.app.codecs.row_buffer import RowBuffer
 from logitserve.app.inference import resolve_options
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.exceptions import InputError, Problem
@@ -25,12 +28,11 @@ _converters = WeakKeyDictionary[LoadedModel, RowConverter]()
 
 class PayloadCodec(JsonCodec):
     def __init__(
-        self, loaded: LoadedModel, payload: Payload, output: PlatformOutput, check_row_count: Callable[[int, int], None]
+        self, loaded: LoadedModel, payload: Payload, output: RowBuffer, check_row_count: Callable[[int, int], None]
     ) -> None:
         self.loaded, self.options = loaded, resolve_options(loaded, payload.options)
         self._payload, self._output, self._check_row_count = payload, output, check_row_count
         self._converter = _converters.get(loaded) or _converters.setdefault(loaded, RowConverter(loaded.model.features))
-        self._row_count = 0
         # Parsed, the rows can take twenty times their size, so a larger body is parsed only when its turn comes.
         self._parsed = self._converter.convert(payload) if len(payload.data) <= _MAX_SMALL_BYTES else None
         if self._parsed and self._parsed[0] == 1:
@@ -43,7 +45,7 @@ class PayloadCodec(JsonCodec):
             yield self._decode_objects(chunk)
 
     def add_results(self, results: list[RowResult]) -> None:
-        self.response_size = self._output.add_rows(list(map(self._check_result, results)))
+        self.response_size = self._output.add_lines(b"".join(map(_check_result, results)))
 
     def build_response(self) -> Response:
         return self._output.build_response()
@@ -51,10 +53,8 @@ class PayloadCodec(JsonCodec):
     def _decode_objects(self, objects: Iterable[dict[str, object]]) -> list[Row]:
         return [self.loaded.decoder.decode_row(to_json(row)) for row in objects]
 
-    def _check_result(self, result: RowResult) -> bytes:
-        if isinstance(result, RejectedRow):
-            raise InputError(
-                *(Problem(Message(p.message), p.type, (self._row_count, *p.path)) for p in result.problems)
-            )
-        self._row_count += 1
-        return result
+
+def _check_result(result: RowResult) -> bytes:
+    if isinstance(result, RejectedRow):
+        raise InputError(*(Problem(Message(p.message), p.type, (result.row_index, *p.path)) for p in result.problems))
+    return result

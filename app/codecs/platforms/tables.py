@@ -3,9 +3,9 @@
 from starlette.responses import Response
 
 from logitserve.app.codecs.codec import Chunks
-from logitserve.app.codecs.json_rows import serialize_objects
-from logitserve.app.codecs.platforms.output import CSV, PlatformOutput
+from logitserve.app.codecs.json_rows import serialize_lines
 from logitserve.app.codecs.query import BatchOptions, format_query
+from logitserve.app.codecs.row_buffer import CSV, RowBuffer
 from logitserve.app.codecs.tables import TableCodec
 from logitserve.app.codecs.uploads import Upload
 from logitserve.app.inference import Inference, Rows
@@ -19,8 +19,8 @@ from logitserve.tables.writers.delimited import CsvWriter
 _MIN_BYTES_PER_CLASS = 32  # of a serialized row
 
 
-class PlatformTableCodec(TableCodec[list[bytes]]):
-    def __init__(self, loaded: LoadedModel, upload: Upload[BatchOptions], output: PlatformOutput) -> None:
+class PlatformTableCodec(TableCodec[bytes]):
+    def __init__(self, loaded: LoadedModel, upload: Upload[BatchOptions], output: RowBuffer) -> None:
         super().__init__(loaded, upload)
         self._output = output
 
@@ -37,19 +37,17 @@ class PlatformTableCodec(TableCodec[list[bytes]]):
         if not row_count:
             raise InputError("The table has a header, but no rows.")
 
-    def encode(
-        self, rows: Rows[RecordBatch], inference: Inference, rejected_indices: list[int]
-    ) -> list[list[list[bytes]]]:
+    def encode(self, rows: Rows[RecordBatch], inference: Inference, rejected_indices: list[int]) -> list[list[bytes]]:
         if not rejected_indices and self._output.media_type != CSV:
-            return [[serialize_objects(inference, self.options, has_provenance=True)]]
+            return [[serialize_lines(inference, self.options, has_provenance=True)]]
         *columns, errors = self.describe_rows(rows, inference, rejected_indices).added
         if rejected_indices:
             raise InputError(f"{rows.items[0].locate(rejected_indices[0])}: {errors[rejected_indices[0]]}")
-        lines = CsvWriter(self.scorer.list_added_names()[:-1], 0).encode_frame(build_frame(columns))
-        return [[[lines.removesuffix(b"\n")]]]
+        # No header, because SageMaker joins the responses of a batch transform to its input line by line.
+        return [[CsvWriter(self.scorer.list_added_names()[:-1], 0).encode_frame(build_frame(columns))]]
 
-    def add_results(self, results: list[list[bytes]]) -> None:
-        self.response_size = self._output.add_rows(results[0])
+    def add_results(self, results: list[bytes]) -> None:
+        self.response_size = self._output.add_lines(results[0])
 
     def build_response(self) -> Response:
         return self._output.build_response()

@@ -196,7 +196,7 @@ class Model:
             from logitserve.tables.output import open_output
 
             with open_output(str(evaluating.report), table) as file:
-                file.write(render_report(evaluation, format_options).encode())
+                file.write(render_report(evaluation, format_options, self.artifact).encode())
         return evaluation
 
     @document_options(RecalibrationOptions, SourceOptions)

@@ -4,7 +4,7 @@ import { getById } from "./dom.js";
 import { renderError } from "./errors.js";
 import { buildForm, readRow, showFieldErrors } from "./form.js";
 import { getKey } from "./key.js";
-import { loadModel } from "./models.js";
+import { buildReasonsQuery, loadModel } from "./models.js";
 import { clearPrediction, markPredictionStale, showPrediction } from "./prediction.js";
 
 const renewSignal = createSignalSource();
@@ -29,7 +29,7 @@ async function predictRow() {
   try {
     // Like the curl command, this pins no version. Loading another version aborts `signal` and predicts again.
     // The rows are hypothetical, so the monitor must not count them.
-    const path = `predict/${model.name}?explain=true&monitored=false`;
+    const path = `predict/${model.name}?explain=true&monitored=false${buildReasonsQuery(model)}`;
     const prediction = await fetchJson(path, { method: "POST", body, signal });
     if (prediction.version !== model.version) {
       await loadModel(model.name);

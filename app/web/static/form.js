@@ -6,6 +6,14 @@ const NUMBER_PATTERN = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 // A phone's keypad may offer only a decimal comma. 1,234 is ambiguous, so it stays text, which the service rejects.
 const DECIMAL_COMMA_PATTERN = /^[-+]?(\d+,(\d{1,2}|\d{4,})|0,\d+)$/;
 const MAX_MAGNITUDE = 1e100;
+const TRANSFORM_LIMITS = { log: " above 0", log1p: " above −1" };
+const LEVEL_FIELD = { createControls: createLevelControls, listHints: () => [], describeRequirement: () => "Choose one." };
+const FIELD_TYPES = {
+  number: { createControls: createNumberControls, listHints: listNumberHints, describeRequirement: describeNumberRequirement },
+  date: { createControls: createDateControls, listHints: listDateHints, describeRequirement: () => "Enter a whole date." },
+  category: LEVEL_FIELD,
+  boolean: LEVEL_FIELD,
+};
 
 /** The text of each field's control, by field name. It keeps that of a field that only another version has. */
 const texts = new Map();
@@ -25,7 +33,7 @@ export function buildForm(model, keepsInputs) {
 }
 
 export function readRow(model) {
-  const readEntry = (feature, index) => [feature.name, parseValue(feature, getById(`field-${index}`).value)];
+  const readEntry = (feature, index) => [feature.name, readControl(feature, getById(`field-${index}`))];
   return Object.fromEntries(model.features.map(readEntry));
 }
 
@@ -34,7 +42,7 @@ export function showFieldErrors(model, problems) {
   const invalidNames = new Set(problems.map((problem) => problem.loc?.[1]));
   for (const [index, feature] of model.features.entries()) {
     const isInvalid = invalidNames.has(feature.name);
-    getById(`field-${index}-error`).textContent = isInvalid ? describeRequirement(feature) : "";
+    getById(`field-${index}-error`).textContent = isInvalid ? FIELD_TYPES[feature.type].describeRequirement(feature) : "";
     getById(`field-${index}`).ariaInvalid = isInvalid;
   }
   return model.features.some((feature) => invalidNames.has(feature.name));
@@ -49,29 +57,35 @@ function formatBounds({ minimum, maximum }) {
   return minimum === null || maximum === null ? null : `${formatNumber(minimum)} to ${formatNumber(maximum)}`;
 }
 
-function describeRequirement(feature) {
-  if (feature.type !== "number") return "Choose one.";
+function describeNumberRequirement(feature) {
   const [noun, bounds] = [feature.whole ? "a whole number" : "a number", formatBounds(feature)];
-  return bounds ? `Enter ${noun} from ${bounds}.` : `Enter ${noun}, such as ${feature.whole ? "1234" : "1234.5"}.`;
+  const limit = TRANSFORM_LIMITS[feature.transform] ?? "";
+  return bounds ? `Enter ${noun}${limit} from ${bounds}.` : `Enter ${noun}${limit}, such as ${feature.whole ? "1234" : "1234.5"}.`;
+}
+
+/** A date that is half entered has an empty value, but must not pass for a missing one. */
+function readControl(feature, control) {
+  return control.validity.badInput ? "incomplete" : parseValue(feature, control.value);
 }
 
 function parseValue(feature, text) {
   const trimmed = text.trim();
   if (trimmed === "") return null;
   if (feature.type === "boolean" && ["true", "false"].includes(text)) return text === "true";
-  if (feature.type !== "number") return text;
+  if (feature.type !== "number") return feature.has_offset ? `${text}Z` : text;
   const normalized = DECIMAL_COMMA_PATTERN.test(trimmed) ? trimmed.replace(",", ".") : trimmed;
   return NUMBER_PATTERN.test(normalized) && Number.isFinite(Number(normalized)) ? Number(normalized) : text;
 }
 
 function createField(feature, id, text) {
-  const isNumber = feature.type === "number";
-  const controls = isNumber ? createNumberControls(feature, text) : [createLevelSelect(feature, text)];
+  const { createControls, listHints } = FIELD_TYPES[feature.type];
+  const controls = createControls(feature, text);
   const control = Object.assign(controls.at(-1), { id });
   control.dataset.field = feature.name;
   control.setAttribute("aria-describedby", `${id}-hint ${id}-error`);
   const label = createElement("label", { htmlFor: id }, feature.label);
-  const hint = createElement("small", { id: `${id}-hint` }, isNumber ? formatHint(feature) : "");
+  const hints = [feature.description, listHints(feature).filter(Boolean).join(", ")].filter(Boolean);
+  const hint = createElement("div", { id: `${id}-hint` }, ...hints.map((text) => createElement("small", {}, text)));
   return createElement(
     "div",
     { className: "field" },
@@ -81,10 +95,20 @@ function createField(feature, id, text) {
   );
 }
 
-function formatHint(feature) {
+function listNumberHints(feature) {
   const trainingRange = formatTrainingRange(feature);
   const range = formatBounds(feature) ?? (trainingRange && `${trainingRange} in training`);
-  return [feature.unit && `in ${feature.unit}`, range, feature.nullable && "or empty"].filter(Boolean).join(", ");
+  const codes = feature.special.length > 0 && `or a code (${feature.special.join(", ")})`;
+  return [feature.unit && `in ${feature.unit}`, range, codes, feature.nullable && "or empty"];
+}
+
+function listDateHints(feature) {
+  return [feature.has_offset && "in UTC", feature.nullable && "may be empty"];
+}
+
+function createDateControls({ has_time: hasTime }, text) {
+  const value = hasTime ? text.replace(/Z$/, "") : text.slice(0, "YYYY-MM-DD".length);
+  return [createElement("input", { type: hasTime ? "datetime-local" : "date", className: "date", max: hasTime ? "9999-12-31T23:59" : "9999-12-31", value })];
 }
 
 function createNumberControls(feature, text) {
@@ -105,12 +129,12 @@ function createNumberControls(feature, text) {
   return [slider, input];
 }
 
-function createLevelSelect(feature, text) {
+function createLevelControls(feature, text) {
   const select = createElement("select", {}, ...feature.levels.map((level) => new Option(level, level)));
   if (feature.pooled) select.append(new Option(formatLevel(POOLED_LEVEL), POOLED_LEVEL));
   if (feature.nullable) select.append(new Option(formatLevel(null), ""));
   // A level that only another version has stays selected, and the service says what this version makes of it.
   if (![...select.options].some(({ value }) => value === text)) select.append(new Option(text || formatLevel(null), text));
   select.value = text;
-  return select;
+  return [select];
 }

@@ -23,11 +23,12 @@ export function formatDistinctProbabilities(first, second) {
 export const formatTime = (isoText) => `${new Date(isoText).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 export const formatPercent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 export const formatNumber = (number) => NUMBER_FORMAT.format(number);
+export const formatPoints = (points) => points.toFixed(1).replace("-", "−");
 export const formatInteger = (number) => number.toLocaleString("en");
 export const formatCount = (count, noun) => `${formatInteger(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export function formatSigned(number, digits = 2) {
-  const magnitude = Math.abs(number).toFixed(digits);
+export function formatSigned(number) {
+  const magnitude = Math.abs(number).toFixed(2);
   return Number(magnitude) === 0 ? magnitude : `${number < 0 ? "−" : "+"}${magnitude}`;
 }
 

@@ -9,7 +9,11 @@ export const state = { names: [], model: null, hasPredictionLog: false };
  */
 export const modelEvents = new EventTarget();
 
+const REASON_COUNT = 4;
 const renewSignal = createSignalSource();
+
+/** A model with points is a scorecard, whose decisions need reasons. */
+export const buildReasonsQuery = ({ points, has_reasons: hasReasons }) => (points && hasReasons ? `&reasons=${REASON_COUNT}` : "");
 
 /** Loads the served version of `name`. */
 export async function loadModel(name) {

@@ -66,15 +66,16 @@ function describeSwitch({ version, features }, previous) {
   return `The service has switched to version ${version}, and so has this page.${request}`;
 }
 
-function describePerformance({ metrics, baseline, training, positive, version }) {
-  if (!training) return `Imported, and not tested on new cases here. Version ${version}.`;
+function describePerformance({ metrics, baseline, training, recalibration, positive, version }) {
+  if (!training && !recalibration) return `Imported, and not tested on new cases here. Version ${version}.`;
   const { value, low, high } = metrics.accuracy;
   // Accuracy alone flatters a model of a rare class.
   const sensitivity = metrics.sensitivity ? `finds ${formatPercent(metrics.sensitivity.value)} of the “${positive}” cases, and ` : "";
+  const origin = recalibration ? `recalibrated on ${formatCount(recalibration.rows, "row")}` : `from ${formatCount(training.rows, "row")}`;
   return (
     `On cases that it was not trained on, it ${sensitivity}is right in ${formatPercent(value)} of all cases ` +
     `(${formatPercent(low)} to ${formatPercent(high)}), where always giving the commonest answer gets ` +
-    `${formatPercent(baseline.accuracy)}. Version ${version}, from ${formatCount(training.rows, "row")}.`
+    `${formatPercent(baseline.accuracy)}. Version ${version}, ${origin}.`
   );
 }
 

@@ -1,6 +1,6 @@
 // One prediction, as text and charts.
 import { createElement, getById } from "./dom.js";
-import { formatDistinctProbabilities, formatProbability, formatSigned } from "./format.js";
+import { formatDistinctProbabilities, formatNumber, formatPoints, formatProbability, formatSigned } from "./format.js";
 
 export function markPredictionStale() {
   getById("result").ariaBusy = getById("brief-result").ariaBusy = true;
@@ -25,10 +25,21 @@ export function showPrediction(model, result) {
   getById("brief-result").append(createElement("span", {}, ...brief));
   const classNames = model.positive === null ? model.classes : [model.positive];
   getById("bars").replaceChildren(...classNames.map((name) => createProbabilityBar(name, result)));
+  showPoints(model, result);
   getById("warnings").replaceChildren(...result.warnings.map((warning) => createWarning(model, warning)));
   const reference = Object.keys(model.histograms).length ? "an average case" : "the model’s baseline"; // Without data, no average is known.
   getById("contributions-guide").textContent = `Against ${reference}, in log-odds.`;
   getById("contributions").replaceChildren(...createContributionRows(model, result));
+}
+
+function showPoints({ points: scale }, { points, reasons = [], adverse }) {
+  getById("scorecard").hidden = !scale;
+  if (!scale) return;
+  const [base, odds, doubling] = [scale.base, scale.odds, scale.doubling].map(formatNumber);
+  getById("points").textContent = `${formatPoints(points)} points`;
+  getById("points-scale").textContent = `${base} points are odds of ${odds} to 1 against “${adverse}”, and ${doubling} more double those odds.`;
+  getById("reasons-title").textContent = reasons.length ? `What most raises the chance of “${adverse}”:` : "";
+  getById("reasons").replaceChildren(...reasons.map(({ reason }) => createElement("li", { dir: "auto" }, reason)));
 }
 
 function describeDecision(model, { prediction, probabilities, intervals, threshold }) {

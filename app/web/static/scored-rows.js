@@ -1,6 +1,6 @@
 // A summary and preview of a scored CSV file.
 import { createElement, createTable, getById } from "./dom.js";
-import { formatCount, formatInteger, formatProbability } from "./format.js";
+import { formatCount, formatInteger, formatPoints, formatProbability } from "./format.js";
 
 const MAX_PREVIEW_ROW_COUNT = 8;
 const MAX_FAILED_ROW_COUNT = 50;
@@ -34,7 +34,8 @@ export function showScoredRows(model, csv) {
   getById("counts").replaceChildren(...tiles, failedCount ? createTile(failedCount, "not scored", "error") : "");
   const inputHeader = header.slice(0, inputCount);
   const probabilityTitle = model.positive === null ? "Chance" : `Chance of ${model.positive}`;
-  showTable("first-rows", "The first rows", ["Row", "Prediction", probabilityTitle, "95% interval", ...inputHeader, "Warnings"], previewRows);
+  const resultHeader = ["Prediction", probabilityTitle, "95% interval", ...(model.points ? ["Points"] : [])];
+  showTable("first-rows", "The first rows", ["Row", ...resultHeader, ...inputHeader, "Warnings"], previewRows);
   const truncation = failedCount > MAX_FAILED_ROW_COUNT ? ` (the first ${MAX_FAILED_ROW_COUNT}; the download has all)` : "";
   showTable("failed-rows", `Rows that were not scored${truncation}`, ["Row", "Why", ...inputHeader], failedRows);
   getById("scored").hidden = false;
@@ -56,23 +57,25 @@ function* parseCsv(text, delimiter) {
   }
 }
 
-/** The input's columns are followed by the prediction, the probabilities, any intervals, the warnings and the error. */
-function createResultParser({ classes, positive }, header) {
-  const intervalCount = header.at(-3).startsWith("high_") ? (positive === null ? classes.length : 1) : 0;
-  const inputCount = header.length - (1 + classes.length + 2 * intervalCount + 2);
+/** The input's columns are followed by the prediction, the probabilities, any intervals, and any points. */
+function createResultParser({ classes, positive, points }, header) {
+  const inputCount = header.findLastIndex((name) => /^prediction(_\d+)?$/.test(name));
+  const hasIntervals = header[inputCount + 1 + classes.length].startsWith("low_");
   const parseResult = (record) => {
     const [cell, ...cells] = record.slice(inputCount, -2);
     const prediction = classes.includes(cell) ? cell : cell.slice(1); // A class such as =yes is written as '=yes.
     const numbers = cells.map((text) => Number(text.replace(",", ".")));
     const classIndex = classes.indexOf(positive ?? prediction);
     const intervalIndex = classes.length + (positive === null ? 2 * classIndex : 0);
-    return { prediction, probability: numbers[classIndex], interval: numbers.slice(intervalIndex, intervalIndex + 2) };
+    const interval = hasIntervals ? numbers.slice(intervalIndex, intervalIndex + 2) : [];
+    return { prediction, probability: numbers[classIndex], interval, points: points && numbers[classes.length + interval.length] };
   };
   return { inputCount, parseResult };
 }
 
-function formatResult({ prediction, probability, interval }) {
-  return [prediction, formatProbability(probability), interval.map(formatProbability).join(" to ") || "–"];
+function formatResult({ prediction, probability, interval, points }) {
+  const cells = [prediction, formatProbability(probability), interval.map(formatProbability).join(" to ") || "–"];
+  return points === null ? cells : [...cells, formatPoints(points)];
 }
 
 function createTile(count, label, className = "") {

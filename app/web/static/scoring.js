@@ -3,7 +3,7 @@ import { sendRequest } from "./api.js";
 import { createButton, getById } from "./dom.js";
 import { saveFile } from "./files.js";
 import { formatList } from "./format.js";
-import { refreshModels } from "./models.js";
+import { buildReasonsQuery, refreshModels } from "./models.js";
 import { showScoredRows } from "./scored-rows.js";
 import { FileUpload } from "./upload.js";
 
@@ -32,7 +32,7 @@ export function setScoringModel(newModel, previous) {
 }
 
 async function scoreFile(query, request) {
-  const path = `predict/${model.name}/batch?version=${model.version}&dialect=input&${query}`;
+  const path = `predict/${model.name}/batch?version=${model.version}&dialect=input&${query}${buildReasonsQuery(model)}`;
   const fetchScored = async (suffix, type) => (await sendRequest(path + suffix, { ...request, headers: { Accept: type } })).blob();
   const csv = await fetchScored("", "text/csv");
   const text = await csv.text();

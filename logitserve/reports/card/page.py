@@ -10,12 +10,14 @@ from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.encoding import list_regressor_names
 from logitserve.model.examples import complete_example, decode_example
 from logitserve.model.features import Floats
+from logitserve.model.joint_tests import compute_joint_tests
 from logitserve.model.prediction_warnings import compute_supported_ranges
 from logitserve.model.predictor import Predictor
 from logitserve.model.terms import Linear
 from logitserve.reports.card.effect_panels import build_panels
 from logitserve.reports.card.forest import build_forest
 from logitserve.reports.card.performance import summarize_performance
+from logitserve.reports.card.scorecard import build_scorecard
 from logitserve.reports.formatting import create_environment
 from logitserve.reports.odds_ratios import list_odds_ratios
 from logitserve.reports.plots.canvas import PALETTE
@@ -48,6 +50,7 @@ def render_card(
             version=compute_version(artifact),
             notes=[Message(note).render(format_flags) for note in notes],
             warnings=[Message(warning).render(format_flags) for warning in warnings],
+            scorecard=build_scorecard(artifact),
             performance=summarize_performance(artifact, held_out) if held_out else None,
             coefficients=coefficients[:_MAX_COEFFICIENT_COUNT],
             coefficient_count=len(coefficients),
@@ -77,6 +80,7 @@ def _collect_effects(artifact: ModelArtifact) -> dict[str, Any]:
         # Without data, neither the range of a number nor its importance is known.
         "panels": build_panels(artifact, odds_ratios) if artifact.histograms else None,
         "forests": [forest for forest in forests if forest],
+        "joint_tests": compute_joint_tests(artifact),
         "boundary": plot_boundary(artifact, *boundary_fields) if boundary_fields else None,
         "has_curves": any(margin.shape == "curve" for term in terms for margin in term.margins),
         "has_only_lines": all(margin.shape in ("line", "levels") for term in terms for margin in term.margins),
@@ -89,12 +93,13 @@ def find_threshold_warnings(artifact: ModelArtifact) -> list[Message]:
     training, sensitivity = artifact.training, artifact.metrics.get("sensitivity")
     if training is None or sensitivity is None or training.threshold_rule != "default" or sensitivity.value >= 0.5:
         return []
-    if 4 * training.class_counts[artifact.classes[1]] > sum(training.class_counts.values()):
+    if training.class_shares[1] > 0.25:
         return []
     return [
         Message(
             t"At a threshold of {artifact.threshold:g}, the model catches {sensitivity.value:.0%} of the "
-            t'"{artifact.positive}" cases. To catch more, train with {Option("sensitivity", 0.8)} or another share.'
+            t'"{artifact.positive}" cases. To catch more, train with {Option("sensitivity", 0.8)} or another share, '
+            t"or with {Option('cost_ratio')}."
         )
     ]
 

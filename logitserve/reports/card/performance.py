@@ -35,6 +35,11 @@ class Performance:
     trade_off_plot: Plot | None
     thresholds: list[ThresholdRow]
 
+    @property
+    def flagged_share(self) -> float:
+        """The share of all rows that are predicted positive."""
+        return float(self.confusion[:, 1].sum() / self.confusion.sum())
+
 
 def summarize_performance(artifact: ModelArtifact, held_out: Sequence[PredictionSketch]) -> Performance:
     tables = [ScoreTable.concatenate(repeats) for repeats in zip(*(each.tables for each in held_out), strict=True)]

@@ -6,13 +6,15 @@ from itertools import count
 
 from logitserve.evaluation.evaluation_summary import format_estimate
 from logitserve.evaluation.metrics import METRIC_LABELS
+from logitserve.messages import Message
 from logitserve.model.artifact import ModelArtifact, TrainingSummary
-from logitserve.model.coefficients import Coefficient, compute_coefficients
 from logitserve.model.names import format_list, format_row_count, format_table
 from logitserve.model.terms import Interaction, Spline
+from logitserve.reports.formatting import format_p_value, format_ratio
+from logitserve.reports.odds_ratios import OddsRatio, list_odds_ratios
 from logitserve.training.validation.dominance import describe_dominant_field
 
-_MAX_COEFFICIENT_COUNT = 40
+_MAX_ODDS_RATIO_COUNT = 40
 _RARE_SHARE = 0.1
 _COVARIANCE_NOTES = {"model": "", "robust": ", with robust standard errors", "cluster": ", clustered by id"}
 
@@ -29,7 +31,7 @@ def describe_results(model: ModelArtifact) -> str:
             f"\nEvery figure is for a population in which {training.prevalence * 100:g}% are {model.positive}."
         )
     lines += [*_describe_metrics(model, method, training.class_shares), *_describe_terms(model)]
-    lines += [*_describe_coefficients(model, training), *_describe_decisions(model)]
+    lines += [*_describe_odds_ratios(model, training), *_describe_decisions(model)]
     return "\n".join([*lines, *(f"\n{question}" for question in describe_dominant_field(model))])
 
 
@@ -84,33 +86,31 @@ def _describe_terms(model: ModelArtifact) -> list[str]:
     return ["", *lines] if lines else []
 
 
-def _describe_coefficients(model: ModelArtifact, training: TrainingSummary) -> list[str]:
-    coefficients = compute_coefficients(model)
-    if not coefficients:
+def _describe_odds_ratios(model: ModelArtifact, training: TrainingSummary) -> list[str]:
+    ratios = list_odds_ratios(model)
+    if not ratios:
         return []
-    table = [_format_coefficient(each, model) for each in _choose_coefficients(coefficients)]
+    table = [_format_odds_ratio(each, model) for each in _choose_odds_ratios(ratios)]
+    subject = f"of {model.positive}" if model.positive else f"against {model.classes[0]}"
     lines = [
-        f"\nCoefficients, in the data's own units{_COVARIANCE_NOTES[training.covariance_type]}",
-        format_table([("", " estimate", "standard error", "p-value"), *table]),
+        f"\nOdds ratios {subject} (95% intervals{_COVARIANCE_NOTES[training.covariance_type]})",
+        format_table([("", "", "odds ratio", "p-value"), *table]),
     ]
-    if len(coefficients) > len(table):
-        lines.append(f"  and {len(coefficients) - len(table):,} more in the model card")
-    if training.terms == "auto":
+    if len(ratios) > len(table):
+        lines.append(f"  and {len(ratios) - len(table):,} more in the model card")
+    if training.terms != "linear":
         lines.append("  These rows also chose the terms and their shrinkage, so the p-values are only approximate.")
     return lines
 
 
-def _choose_coefficients(coefficients: list[Coefficient]) -> list[Coefficient]:
+def _choose_odds_ratios(ratios: list[OddsRatio]) -> list[OddsRatio]:
     """As many as fit. The fields take turns, so that one category's levels do not displace the other fields."""
-    counters = defaultdict[tuple[str, str | None], Iterator[int]](count)
-    turns = sorted((next(counters[each.class_, each.field]), index) for index, each in enumerate(coefficients))
-    return [coefficients[index] for index in sorted(index for _, index in turns[:_MAX_COEFFICIENT_COUNT])]
+    counters = defaultdict[tuple[str, str], Iterator[int]](count)
+    turns = sorted((next(counters[each.class_name, each.feature.name]), index) for index, each in enumerate(ratios))
+    return [ratios[index] for index in sorted(index for _, index in turns[:_MAX_ODDS_RATIO_COUNT])]
 
 
-def _format_coefficient(coefficient: Coefficient, model: ModelArtifact) -> tuple[str, str, str, str]:
-    return (
-        coefficient.term if model.positive else f"{coefficient.class_}: {coefficient.term}",
-        f"{coefficient.estimate: .8g}",
-        "" if coefficient.standard_error is None else f"{coefficient.standard_error:.6g}",
-        "" if coefficient.p_value is None else f"{coefficient.p_value:.3g}",
-    )
+def _format_odds_ratio(ratio: OddsRatio, model: ModelArtifact) -> tuple[str, str, str, str]:
+    low, value, high = map(format_ratio, ratio.ratios)
+    name = ratio.feature.name if model.positive else f"{ratio.class_name}: {ratio.feature.name}"
+    return name, str(Message(ratio.change)), f"{value} ({low} to {high})", format_p_value(ratio.p_value)

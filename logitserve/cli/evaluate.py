@@ -33,7 +33,8 @@ def run_evaluate(
 
     model = logitserve.load_model(name, version, models)
     evaluation = model.compute_evaluation(file, notify=print_note, format_options=format_flags, **options)
-    command = ["logitserve", "recalibrate", name, file]
+    source = "URL" if "query" in options else file  # The URL of a database may hold a password.
+    command = ["logitserve", "recalibrate", name, source]
     command += [*(["--version", version] if version else []), *(["--models", models] if models else [])]
     evaluation = suggest_recalibration(
         evaluation, options, lambda flags: f"{shlex.join(command)} {format_flags(flags)}".rstrip()

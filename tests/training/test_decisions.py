@@ -1,6 +1,7 @@
 """Costs, prevalence and recalibration: from a model of one table to decisions in a population."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -67,6 +68,15 @@ def test_decisions_need_two_classes(options):
 def test_a_malformed_point_scale_is_rejected(balanced_table, points):
     with pytest.raises(logitserve.OptionError, match="such as 600:50:20"):
         train(balanced_table, points=points)
+
+
+def test_train_prints_odds_ratios_with_the_intervals_of_statsmodels(balanced_table):
+    table = balanced_table.assign(z=np.where(balanced_table["z"] > 0, "high", "low"))
+    table.to_csv("rows.csv", index=False)
+    printed = run_cli("train", "m", "--data", "rows.csv", "--target", "y", "--l2", 0, "--reference", "z=low").out
+    fit = sm.Logit(table["y"] == "yes", sm.add_constant(table[["x"]].assign(z=(table["z"] == "high") * 1))).fit(disp=0)
+    ratio, low, high = np.exp([fit.params["z"], *fit.conf_int().loc["z"]])
+    assert re.search(rf"z +high, against low +{ratio:.2f} \({low:.2f} to {high:.2f}\) +<0.001", printed)
 
 
 def test_a_prevalence_shifts_the_intercept_and_every_figure_to_the_population(balanced_table, population, parent):

@@ -28,9 +28,9 @@ def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | No
     if is_rounded or values.min() < 0 or (values % 5 == 0).mean() > 0.5:
         return None
     sample = select_independent_rows(sample, index, skips_copies=2 * column.distinct_count < np.ptp(values))
-    _, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
+    distinct, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
     others = [other for i, other in enumerate(sample.values.T[:_MAX_COMPARED_COLUMNS]) if i != index]
-    has_groups = _has_even_groups(sizes)
+    has_groups = _repeats_in_groups(distinct, sizes)
     shares_label = has_groups and _jumps_between_codes(sample.labels, codes, sizes)
     is_alike = shares_label or (has_groups and any(_jumps_between_codes(other, codes, sizes) for other in others))
     is_assigned = _is_assigned(column)
@@ -73,12 +73,17 @@ def _is_long(column: ColumnProfile) -> bool:
     return shortest == longest >= (5 if has_sparse_repeats else 10 if column.is_tapered else min_digits)
 
 
-def _has_even_groups(sizes: Integers) -> bool:
-    """A count or a score thins out towards an end of its range."""
+def _repeats_in_groups(distinct: Floats, sizes: Integers) -> bool:
+    """Whether groups are numbered in turn, or sparse numbers equal each other far more often than their neighbours."""
     if (sizes > 1).sum() < MANY:
         return False
     quarter_sizes = [part.mean() for part in np.array_split(sizes, 4)]
-    return bool(max(quarter_sizes) <= 2.5 * min(quarter_sizes))
+    if max(quarter_sizes) > 2.5 * min(quarter_sizes):  # A count or a score thins out towards an end of its range.
+        return False
+    if (density := len(distinct) / (np.ptp(distinct) + 1)) >= 0.5:
+        return bool(sizes.mean() >= 2 and not 1 < distinct[0] < 100)
+    neighbour_count = (sizes[1:] * sizes[:-1])[np.diff(distinct) == 1].sum()
+    return bool(density < 0.2 and (sizes * (sizes - 1) / 2).sum() > 2 * neighbour_count)
 
 
 def _jumps_between_codes(values: Floats | Integers, codes: Integers, sizes: Integers) -> bool:

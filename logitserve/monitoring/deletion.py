@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from itertools import batched
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,7 +12,7 @@ from logitserve.model.names import format_list
 from logitserve.monitoring.database import Database, open_database
 from logitserve.monitoring.schema import outcomes_table, predictions_table, rejections_table
 
-_ROWS_PER_TRANSACTION = 10_000  # SQLite's writers wait for each transaction, and a statement takes 32,766 values.
+_ROWS_PER_TRANSACTION = 10_000  # SQLite's writers wait for each transaction.
 _TABLES_WITH_IDS = (predictions_table, outcomes_table)
 
 
@@ -51,8 +50,8 @@ def delete_expired_rows(database: Database, cutoff: datetime) -> int:
 
 def _delete_ids(database: Database, table: sa.Table, name: str, ids: Sequence[str]) -> int:
     total = 0
-    for batch in batched(ids, _ROWS_PER_TRANSACTION, strict=False):
-        while deleted_count := _delete_rows(database, table, (table.c.model == name) & table.c.id.in_(batch)):
+    for has_id in database.backend.build_id_conditions(table.c.id, ids):
+        while deleted_count := _delete_rows(database, table, (table.c.model == name) & has_id):
             total += deleted_count
     return total
 

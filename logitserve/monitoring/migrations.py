@@ -3,7 +3,14 @@
 import sqlalchemy as sa
 
 from logitserve.monitoring.backends.base import Backend
-from logitserve.monitoring.schema import NO_DAY, SCHEMA_VERSION, metadata, outcomes_table, schema_table
+from logitserve.monitoring.schema import (
+    NO_DAY,
+    SCHEMA_VERSION,
+    metadata,
+    outcomes_table,
+    predictions_table,
+    schema_table,
+)
 
 _CASES = "FROM predictions p WHERE p.model = outcomes.model AND p.id = outcomes.id AND p.monitored"
 
@@ -19,8 +26,8 @@ def upgrade_schema(connection: sa.Connection, backend: Backend, version: int | N
 
 def _assign_outcomes_to_cases(connection: sa.Connection, backend: Backend) -> None:
     """An outcome takes the latest case at or before the time when it was stored, or else the first."""
-    _create_indexes(connection, metadata.tables["predictions"])
     for statement in (
+        "CREATE INDEX logitserve_migration ON predictions (model, id, time)",
         f"ALTER TABLE outcomes ADD COLUMN predicted_on DATE NOT NULL DEFAULT '{NO_DAY}'",
         "ALTER TABLE outcomes ADD COLUMN matched BOOLEAN NOT NULL DEFAULT FALSE",
         f"""
@@ -29,12 +36,10 @@ def _assign_outcomes_to_cases(connection: sa.Connection, backend: Backend) -> No
         ))
         WHERE EXISTS (SELECT 1 {_CASES})
         """,
+        "DROP INDEX logitserve_migration",
+        "DROP INDEX predictions_by_time",
     ):
         connection.exec_driver_sql(statement)
     backend.replace_primary_key(connection, outcomes_table)
-    _create_indexes(connection, outcomes_table)
-
-
-def _create_indexes(connection: sa.Connection, table: sa.Table) -> None:
-    for index in table.indexes:
+    for index in (*predictions_table.indexes, *outcomes_table.indexes):
         index.create(connection, checkfirst=True)

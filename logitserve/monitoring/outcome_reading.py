@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from logitserve.monitoring.database import Database
 from logitserve.monitoring.reading import join_lines, split_lines
-from logitserve.monitoring.schema import NO_DAY, outcomes_table, predictions_table
+from logitserve.monitoring.schema import IS_UNMATCHED, NO_DAY, outcomes_table, predictions_table
 
 _predictions, _outcomes = predictions_table.c, outcomes_table.c
 _OUTCOMES_PER_BATCH = 50_000
@@ -26,8 +26,12 @@ class OutcomeReader:
         self._database, self._name = database, name
         self._undated: defaultdict[date, list[tuple[str, str]]] = defaultdict(list)  # by the id's first case
         self._unmatched_counts: Counter[date] = Counter()  # by the day of storage
+        is_unmatched = sa.and_(_outcomes.model == name, IS_UNMATCHED)
         with database.begin() as connection:
-            for case_day, stored_day, count, ids, labels in connection.execute(_build_late_match_query(name)):
+            if not connection.scalar(sa.select(sa.exists().where(is_unmatched))):
+                return  # The next query would scan the predictions in vain.
+            query = _build_late_match_query(is_unmatched, name)
+            for case_day, stored_day, count, ids, labels in connection.execute(query):
                 if case_day is None:
                     self._unmatched_counts[stored_day] = count
                 elif ids is not None:
@@ -64,22 +68,29 @@ class OutcomeReader:
                 yield texts
 
 
-def _build_late_match_query(name: str) -> sa.Executable:
+def _build_late_match_query(is_unmatched: sa.ColumnElement[bool], name: str) -> sa.Executable:
     """Group the outcomes that were stored without a case, by the day of the case that they have now, if any."""
-    predicted_on, is_undated = sa.func.date(_predictions.time, type_=sa.Date), _outcomes.predicted_on == NO_DAY
-    case_day = sa.select(sa.func.min(predicted_on)).where(
-        _predictions.model == _outcomes.model,
-        _predictions.id == _outcomes.id,
-        _predictions.monitored,
-        is_undated | (_outcomes.predicted_on == predicted_on),
+    cases = (
+        sa.select(_predictions.id, sa.func.date(_predictions.time, type_=sa.Date).label("day"))
+        .where(_predictions.model == name, _predictions.monitored)
+        .where(_predictions.id.in_(sa.select(_outcomes.id).where(is_unmatched)))
+        .distinct()
+        .subquery()
     )
-    query = sa.select(
-        case_day.scalar_subquery().label("case_day"),
-        sa.func.date(_outcomes.time, type_=sa.Date).label("stored_day"),
-        sa.case((is_undated, _outcomes.id)).label("id"),
-        sa.case((is_undated, _outcomes.outcome)).label("outcome"),
+    is_undated = _outcomes.predicted_on == NO_DAY
+    has_case = (cases.c.id == _outcomes.id) & (is_undated | (cases.c.day == _outcomes.predicted_on))
+    rows = (
+        sa.select(
+            sa.func.min(cases.c.day).label("case_day"),
+            sa.func.date(sa.func.min(_outcomes.time), type_=sa.Date).label("stored_day"),
+            sa.case((is_undated, _outcomes.id)).label("id"),
+            sa.case((is_undated, sa.func.min(_outcomes.outcome))).label("outcome"),
+        )
+        .select_from(outcomes_table.outerjoin(cases, has_case))
+        .where(is_unmatched)
+        .group_by(_outcomes.predicted_on, _outcomes.id)
+        .subquery()
+        .c
     )
-    # SQLite uses a partial index only for the condition as the index spells it.
-    rows = query.where(_outcomes.model == name, sa.text("NOT matched")).cte().prefix_with("MATERIALIZED").c
     days = rows.case_day, rows.stored_day
     return sa.select(*days, sa.func.count(), join_lines(rows.id), join_lines(rows.outcome)).group_by(*days)

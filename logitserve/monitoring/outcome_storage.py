@@ -1,19 +1,17 @@
 """Storing outcomes, each under the day of its case."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime, time
+
+import sqlalchemy as sa
 
 from logitserve.monitoring.database import Database, get_utc_time
 from logitserve.monitoring.outcomes import Match, Outcome
 from logitserve.monitoring.row_encoder import format_time
-from logitserve.monitoring.schema import NO_DAY
+from logitserve.monitoring.schema import NO_DAY, predictions_table
 
-_CASES = "FROM predictions p WHERE p.model = model_ AND p.id = id_ AND p.time BETWEEN start_ AND end_ AND p.monitored"
-# Each subquery is one lookup in an index, however many cases the id has.
-_FIND_DAYS = f"""
-    WITH sent (index_, model_, id_, start_, end_) AS (VALUES {{values}})
-    SELECT (SELECT date(min(p.time)) {_CASES}), (SELECT date(max(p.time)) {_CASES}) FROM sent ORDER BY index_
-"""
+_predictions = predictions_table.c
 _UPSERT = """
     INSERT INTO outcomes (time, model, predicted_on, id, outcome, matched) VALUES {values}
     ON CONFLICT (model, predicted_on, id)
@@ -23,28 +21,35 @@ _UPSERT = """
 
 def store_outcomes(database: Database, model: str, outcomes: Sequence[Outcome]) -> list[Match]:
     """Commit every outcome that is not ambiguous. Of several for one case, the last counts."""
-    backend, now = database.backend, format_time(get_utc_time())
-    row_template = ",".join([backend.placeholder] * 3 + [backend.time_placeholder] * 2)
-    ranges = {day: _format_range(day) for day in {outcome.predicted_on for outcome in outcomes}}
-    lookups = [(index, model, outcome.id, *ranges[outcome.predicted_on]) for index, outcome in enumerate(outcomes)]
+    ids_by_day = defaultdict(list)
+    for outcome in outcomes:
+        ids_by_day[outcome.named_day].append(outcome.id)
+    case_days = {day: _find_case_days(database, model, ids, day) for day, ids in ids_by_day.items()}
+    now, rows = format_time(get_utc_time()), {}
     matches: list[Match] = []
-    rows = {}
+    for outcome in outcomes:
+        first, last = case_days[outcome.named_day].get(outcome.id, (None, None))
+        if first != last and outcome.predicted_on is None:
+            matches.append("ambiguous")
+            continue
+        matches.append("matched" if last else "unmatched")
+        key = (str(last or outcome.named_day or NO_DAY), outcome.id)
+        rows[key] = (now, model, *key, outcome.label, last is not None)
     with database.begin() as connection:
-        results = backend.execute_values(connection, _FIND_DAYS, lookups, row_template)
-        for outcome, (first, last) in zip(outcomes, (row for result in results for row in result.all()), strict=True):
-            if first != last and outcome.predicted_on is None:
-                matches.append("ambiguous")
-                continue
-            matches.append("matched" if last else "unmatched")
-            day = last or (outcome.predicted_on if isinstance(outcome.predicted_on, date) else NO_DAY)
-            case = (str(day), outcome.id)
-            rows[case] = (now, model, *case, outcome.label, last is not None)
         # Transactions that lock rows in the same order cannot deadlock.
-        backend.write_values(connection, _UPSERT, [rows[case] for case in sorted(rows)])
+        database.backend.write_values(connection, _UPSERT, [rows[key] for key in sorted(rows)])
     return matches
 
 
-def _format_range(predicted_on: date | str | None) -> tuple[str, str]:
-    """Return the first and the last time at which the case may have been predicted."""
-    first, last = (predicted_on, predicted_on) if isinstance(predicted_on, date) else (date.min, date.max)
-    return format_time(datetime.combine(first, time.min)), format_time(datetime.combine(last, time.max))
+def _find_case_days(database: Database, model: str, ids: list[str], day: date | None) -> dict[str, tuple[date, date]]:
+    """Return the days of the first and the last case of each id that has one, on `day` or else on any day."""
+    days = (sa.func.date(aggregate(_predictions.time), type_=sa.Date) for aggregate in (sa.func.min, sa.func.max))
+    query = sa.select(_predictions.id, *days).where(_predictions.model == model, _predictions.monitored)
+    if day:
+        query = query.where(_predictions.time.between(datetime.combine(day, time.min), datetime.combine(day, time.max)))
+    with database.begin() as connection:
+        return {
+            id_: (first, last)
+            for has_id in database.backend.build_id_conditions(_predictions.id, ids)
+            for id_, first, last in connection.execute(query.where(has_id).group_by(_predictions.id))
+        }

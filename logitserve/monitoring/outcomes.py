@@ -1,6 +1,7 @@
 """Outcomes as users send them, in JSON or a file, checked against a model's classes."""
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from functools import cache, partial
 from itertools import islice
 from operator import itemgetter
@@ -30,6 +31,10 @@ class Outcome(NamedTuple):
     id: str
     label: str
     predicted_on: PredictedOn | None
+
+    @property
+    def named_day(self) -> date | None:
+        return self.predicted_on if isinstance(self.predicted_on, date) else None
 
 
 class OutcomeColumns(NamedTuple):

@@ -15,10 +15,8 @@ NO_DAY = date.min  # the `predicted_on` of an outcome that named no day and had 
 metadata = sa.MetaData()
 _Key = sa.BigInteger().with_variant(sa.Integer, "sqlite")  # SQLite generates keys only for this type.
 
-
-def _make_partial_index(name: str, condition: str, *columns: str) -> sa.Index:
-    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
-
+# SQLite uses a partial index only for the condition as the index spells it.
+IS_UNMATCHED = sa.text("NOT matched")
 
 schema_table = sa.Table("logitserve_schema", metadata, sa.Column("version", sa.Integer, nullable=False))
 
@@ -35,8 +33,10 @@ predictions_table = sa.Table(
     sa.Column("prediction", sa.Text, nullable=False),
     sa.Column("threshold", sa.Double),
     sa.Column("monitored", sa.Boolean, nullable=False, server_default=sa.true()),
-    sa.Index("predictions_by_time", "model", "time", "key"),
-    _make_partial_index("predictions_by_id", "id IS NOT NULL", "model", "id", "time"),
+    # SQLite finds ids by a scan of this index. In one that is sorted by id, random ids would make each commit
+    # rewrite one page a row, which takes eight times as long. PostgreSQL gathers such writes in its own buffers.
+    sa.Index("predictions_by_time", "model", "time", "key", "id", "monitored"),
+    sa.Index("predictions_by_id", "model", "id", "time").ddl_if(dialect="postgresql"),
 )
 
 outcomes_table = sa.Table(
@@ -50,7 +50,7 @@ outcomes_table = sa.Table(
     sa.Column("matched", sa.Boolean, nullable=False),  # whether its case existed when it was stored
     sa.PrimaryKeyConstraint("model", "predicted_on", "id"),
     sa.Index("outcomes_by_time", "model", "time"),
-    _make_partial_index("outcomes_unmatched", "NOT matched", "model"),
+    sa.Index("outcomes_unmatched", "model", sqlite_where=IS_UNMATCHED, postgresql_where=IS_UNMATCHED),
     sqlite_with_rowid=False,
 )
 

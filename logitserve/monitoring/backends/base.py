@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from logitserve.exceptions import StorageError
 
+type Condition = sa.ColumnElement[bool]
 type Rows = Sequence[tuple[Any, ...]]
 
 _ROWS_PER_STATEMENT = 250
@@ -18,27 +19,26 @@ class Backend(ABC):
     location: str  # without a password
     engine: sa.Engine
     placeholder: str
-    time_placeholder: str  # for a time that is passed as text
 
-    def execute_values(
-        self, connection: sa.Connection, statement: str, rows: Rows, row_template: str | None = None
-    ) -> Iterator[sa.CursorResult[*tuple[Any, ...]]]:
-        """Execute `statement` for slices of `rows`, which replace its `{values}`.
+    def write_values(self, connection: sa.Connection, statement: str, rows: Rows) -> int:
+        """Execute `statement` for slices of `rows`, which replace its `{values}`. Return how many rows changed.
 
         `executemany` would reacquire the GIL for each row, and SQLAlchemy's handling of a parameter takes longer
         than the writing of a row.
         """
+        changed_count = 0
         for batch in batched(rows, _ROWS_PER_STATEMENT, strict=False):
-            template = row_template or ",".join([self.placeholder] * len(batch[0]))
-            values = ",".join([f"({template})"] * len(batch))
-            yield connection.exec_driver_sql(statement.format(values=values), tuple(chain.from_iterable(batch)))
-
-    def write_values(self, connection: sa.Connection, statement: str, rows: Rows) -> int:
-        """As `execute_values`. Return the number of rows that changed."""
-        return sum(result.rowcount for result in self.execute_values(connection, statement, rows))
+            values = ",".join([f"({','.join([self.placeholder] * len(batch[0]))})"] * len(batch))
+            parameters = tuple(chain.from_iterable(batch))
+            changed_count += connection.exec_driver_sql(statement.format(values=values), parameters).rowcount
+        return changed_count
 
     def insert_rows(self, connection: sa.Connection, target: str, rows: Rows) -> None:
         self.write_values(connection, f"INSERT INTO {target} VALUES {{values}}", rows)
+
+    @abstractmethod
+    def build_id_conditions(self, column: sa.ColumnElement[str], ids: Sequence[str]) -> Iterator[Condition]:
+        """Yield conditions that together select `ids`, each for one query."""
 
     @abstractmethod
     def lock_schema(self, connection: sa.Connection) -> None:

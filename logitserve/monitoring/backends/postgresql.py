@@ -1,7 +1,8 @@
 """PostgreSQL. No state outlives a transaction, so that a pooler such as PgBouncer may switch sessions."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
+from itertools import batched
 from typing import Any
 from urllib.parse import quote
 
@@ -10,10 +11,11 @@ import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
 from logitserve.exceptions import StorageError
-from logitserve.monitoring.backends.base import Backend, Rows
+from logitserve.monitoring.backends.base import Backend, Condition, Rows
 from logitserve.monitoring.errors import DatabaseUnavailableError, RowsRejectedError, make_location_error
 
 _SCHEMA_LOCK_KEY = 0x6C6F6769  # arbitrary, and the same in every release
+_IDS_PER_QUERY = 1_000
 _DEFAULT_PARAMETERS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
 _RESPONSE_MARGIN_SECONDS = 2  # The server's own timeout comes first, and ends the statement there too.
 # libpq gives no SQLSTATE for a failed connection. These failures last until someone changes the configuration.
@@ -38,7 +40,7 @@ class _Connection(psycopg.Connection[Any]):
 
 
 class PostgresqlBackend(Backend):
-    placeholder, time_placeholder = "%s", "%s::timestamp"
+    placeholder = "%s"
 
     def __init__(self, connection_string: str) -> None:
         parameters: dict[str, Any] = _DEFAULT_PARAMETERS | _parse_connection_string(connection_string)
@@ -56,6 +58,11 @@ class PostgresqlBackend(Backend):
         with cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+    def build_id_conditions(self, column: sa.ColumnElement[str], ids: Sequence[str]) -> Iterator[Condition]:
+        """Each query must end within the timeout."""
+        for batch in batched(ids, _IDS_PER_QUERY, strict=False):
+            yield column == sa.any_(sa.literal(list(batch), sa.ARRAY(sa.Text)))
 
     def set_timeout(self, connection: sa.Connection, seconds: int) -> None:
         driver_connection: Any = connection.connection.driver_connection

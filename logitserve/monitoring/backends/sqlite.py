@@ -7,14 +7,16 @@ also checkpointed: copied into the database file.
 import sqlite3
 import stat
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from logitserve.exceptions import StorageError
-from logitserve.monitoring.backends.base import Backend
+from logitserve.monitoring.backends.base import Backend, Condition
 from logitserve.monitoring.errors import DatabaseUnavailableError, RowsRejectedError
 
 _OWNER_ONLY = 0o600
@@ -23,7 +25,7 @@ _TRANSIENT_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_F
 
 
 class SqliteBackend(Backend):
-    placeholder = time_placeholder = "?"
+    placeholder = "?"
 
     def __init__(self, path: Path) -> None:
         self._path = path.expanduser().absolute()
@@ -52,6 +54,10 @@ class SqliteBackend(Backend):
     def follow_moved_storage(self) -> bool:
         self._follows_moved_file = True
         return self._has_moved()
+
+    def build_id_conditions(self, column: sa.ColumnElement[str], ids: Sequence[str]) -> Iterator[Condition]:
+        """Each query is a scan, so there is one. As JSON, the ids are not subject to the limit on parameters."""
+        yield column.in_(sa.select(sa.func.json_each(orjson.dumps(ids).decode()).table_valued("value")))
 
     def set_timeout(self, connection: sa.Connection, seconds: int) -> None:
         """A statement waits for nothing but a lock, which has its own timeout."""

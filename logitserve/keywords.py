@@ -42,6 +42,7 @@ class ReadKeywords(TypedDict, total=False):
     missing: Value | Sequence[Value] | None
     sheet: str | None
     encoding: str | None
+    percent: Mapping[str, str] | Names
     decimal: Literal["point", "comma"] | None
 
 

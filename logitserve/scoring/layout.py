@@ -14,6 +14,7 @@ from logitserve.model.features import Booleans, Feature, Floats, Number
 from logitserve.model.ids import find_id_column, is_id_name
 from logitserve.model.names import format_list, normalize_level, normalize_name, truncate_text
 from logitserve.model.validation import Validator, find_invalid_values
+from logitserve.scoring.percentages import resolve_percentages
 from logitserve.scoring.suggestions import suggest_columns
 from logitserve.tables.cells import factorize_column, make_null_text
 from logitserve.tables.decoder import MISSING_NUMBERS, Decoder
@@ -125,7 +126,9 @@ def match_columns(table: Table, features: Sequence[Feature], target: str, spelli
     if len(columns) < len(present):
         raise _make_mismatch_error(table, present, columns, target, spellings)
     indices = [columns.get(feature.name) for feature in features]
-    return Layout(table.names, indices, features, table.decoder, table.header or table.names)
+    return Layout(
+        table.names, indices, features, resolve_percentages(table, features, columns), table.header or table.names
+    )
 
 
 def collect_label_keys(column: pl.Series) -> set[str]:

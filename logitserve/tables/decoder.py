@@ -36,7 +36,7 @@ __all__ = ["MISSING_NUMBERS", "MISSING_TEXT", "Decoder", "Numbers", "format_text
 
 _SPREADSHEET_ERRORS = {UNCALCULATED, "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _MANY_CELLS = 200
-_MAX_FRACTION = 3.0  # A field whose training range is within this holds fractions, not percentages.
+MAX_FRACTION = 3.0  # A field whose training range is within this holds fractions, not percentages.
 
 
 @dataclass
@@ -99,26 +99,32 @@ class Decoder:
     default_format: NumberFormat = DEFAULT_FORMAT
     decimal: Literal["point", "comma"] = "point"  # the mark that the table's author uses
     is_decimal_given: bool = False
+    fraction_columns: frozenset[str] = frozenset()  # in which a plain 0.14 means 14%
 
     @classmethod
-    def from_marks(cls, marks: Mapping[str, Collection[str]], options: ReadOptions, delimiter: str | None) -> Self:
-        """`marks` are the decimal marks that each column shows."""
+    def from_marks(
+        cls, marks: Mapping[str, Collection[str]], options: ReadOptions, delimiter: str | None, needed: Collection[str]
+    ) -> Self:
+        """`marks` are the decimal marks that each column shows. `needed` are the columns that the caller will read."""
         missing = tuple(map(normalize_level, options.missing))
         if options.decimal is not None:
             given = DECIMAL_POINT if options.decimal == "point" else DECIMAL_COMMA
             return cls(missing, {}, given, options.decimal, is_decimal_given=True)
         formats, default = infer_number_formats(marks, delimiter)
+        # Another column may hold codes, such as 7.10, so it counts only if the needed ones show no mark.
+        shown = [formats[name] for name in needed if marks.get(name)] or list(formats.values())
         # Spreadsheets write semicolons where the decimal mark is a comma.
-        has_commas = delimiter == ";" or (delimiter not in (",", None) and DECIMAL_COMMA in formats.values())
-        is_comma = has_commas and DECIMAL_POINT not in formats.values()
+        has_commas = delimiter == ";" or (delimiter not in (",", None) and DECIMAL_COMMA in shown)
+        is_comma = has_commas and DECIMAL_POINT not in shown
         return cls(missing, formats, default, "comma" if is_comma else "point")
 
     def decode_feature(self, feature: Feature, column: pl.Series) -> Floats:
         if not isinstance(feature, Number):
             return map_distinct(column, partial(self._decode_cell, feature))
-        if not self.missing and column.dtype.is_numeric():
-            return _convert_to_floats(column)
-        return self.decode_numbers(column, feature.missing).convert_units(feature)
+        numbers = self.decode_numbers(column, feature.missing)
+        if column.name in self.fraction_columns:  # `convert_units` restores each cell that has a unit.
+            numbers.values = np.round(100 * numbers.values, 12)
+        return numbers.convert_units(feature)
 
     def decode_numbers(self, column: pl.Series, missing: Collection[str] = ()) -> Numbers:
         """`missing` are further spellings of a missing value."""
@@ -225,6 +231,6 @@ def _convert_unit(feature: Number, quantity: Quantity) -> float:
     if quantity.unit.casefold() == (feature.unit or "").casefold():
         return quantity.value
     # Format 1 stored no unit, and read a sheet's 70% as 0.7. Only the training range can confirm that scale.
-    if quantity.unit == "%" and feature.unit is None and max(map(abs, feature.training_range)) <= _MAX_FRACTION:
+    if quantity.unit == "%" and feature.unit is None and max(map(abs, feature.training_range)) <= MAX_FRACTION:
         return float(f"{quantity.value / 100:.15g}")
     return math.inf

@@ -44,6 +44,11 @@ class ReadOptions(Options):
     )
     sheet: str | None = Field(default=None, title="NAME", description="The sheet of a workbook.")
     encoding: str | None = Field(default=None, title="NAME", description="The text encoding, if not Unicode or cp1252.")
+    percent: Annotated[Repeatable, BeforeValidator(_join_pairs)] = Field(
+        default=[],
+        title="FIELD=SCALE",
+        description="How a field of percentages is written: fraction (0.14) or points (14). May be repeated.",
+    )
     decimal: Literal["point", "comma"] | None = Field(
         default=None, description="The decimal mark, for ambiguous numbers such as 1,234."
     )

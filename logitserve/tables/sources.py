@@ -69,14 +69,16 @@ def open_table(
             batches, marks = survey.unify_dtypes(batches), survey.marks
         else:
             marks = find_decimal_marks(contents.head.frame.head(_LOOKAHEAD_ROW_COUNT), input_column_count)
+        needed = [str(index) for index, each in enumerate(header or []) if normalize_name(each) in keys]
         yield Table(
             name,
             header,
             names,
-            Decoder.from_marks(marks, options, contents.delimiter),
+            Decoder.from_marks(marks, options, contents.delimiter, needed),
             contents.head,
             batches,
             options.absent,
+            options.percent,
             contents.delimiter,
             contents.sheet,
             contents.sheets,

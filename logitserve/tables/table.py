@@ -148,6 +148,7 @@ class Table:
     head: RecordBatch  # the first batch, to look ahead
     batches: Batches[RecordBatch]
     absent: Sequence[str] = ()  # the option
+    percent: Sequence[str] = ()  # the option
     delimiter: str | None = None
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import logitserve
 from tests.support.commands import run_cli
+from tests.support.samples import parse_csv
 from tests.tables.tables import CELLS, CLEAN, get_probabilities, make_workbook, read_rows, score_content
 
 RANDOM = np.random.default_rng(0)
@@ -37,6 +39,29 @@ def test_a_column_of_ambiguous_numbers_needs_the_decimal_mark(template):
     outcome = train_text(cells)
     assert outcome.status == 2 and "--decimal point" in outcome.err
     assert f"number, {min(AMOUNTS)} to {max(AMOUNTS)}" in train_text(cells, "--decimal", "point").out
+
+
+def test_fractions_for_a_field_of_percentages_need_their_scale():
+    percentages = [amount // 1_000 for amount in AMOUNTS]
+    assert train_text(f"{each}%" for each in percentages).status == 0
+    expected = parse_csv(run_cli("score", "m", "train.csv").out)
+    fractions = "amount\n" + "".join(f"{each / 100}\n" for each in percentages)
+    outcome = score_content(fractions, model="m")
+    assert outcome.status == 2 and "--percent amount=fraction" in outcome.err
+    rows = parse_csv(score_content(fractions, "--percent", "amount=fraction", model="m").out)
+    assert [row["probability_1"] for row in rows] == [row["probability_1"] for row in expected]
+    mixed = parse_csv(score_content("amount\n0.5\n50%\n", "--percent", "amount=fraction", model="m").out)
+    assert mixed[0]["probability_1"] == mixed[1]["probability_1"]
+    assert score_content(fractions, "--percent", "amount=points", model="m").status == 0
+    assert score_content("amount\n0.5\n", model="m").status == 0
+    assert score_content(fractions, "--percent", "amount=100", model="m").status == 2
+
+
+def test_a_code_with_a_point_does_not_change_a_file_of_decimal_commas():
+    content = "class;mark1;mark2\n7.1;55,5;60,5\n7.10;70;70\n"
+    assert score_content(content, "--dialect", "input").out.splitlines()[2].startswith("7.10;70;70;pass;0,08")
+    score_content(content, "-o", "out.xlsx")
+    assert openpyxl.load_workbook("out.xlsx").active["A3"].value == "7.10"
 
 
 def test_a_total_row_is_named():

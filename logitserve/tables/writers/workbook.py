@@ -71,7 +71,7 @@ class WorkbookWriter:
             return [cell and _get_mixed_value(cell) for cell in column.to_list()]
         if dtype == pl.String and self.decoder:
             numbers = self.decoder.decode_numbers(column)
-            marks = "." if numbers.code_count else ".,"
+            marks = "," if self.decoder.decimal == "comma" else "." if numbers.code_count else ".,"
             return [
                 number if math.isfinite(number) and _is_plain_number(cell, marks) else cell
                 for cell, number in zip(column.to_list(), numbers.values.tolist(), strict=True)

@@ -2,10 +2,12 @@
 
 import errno
 import gzip
+import json
 import os
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import logitserve
 from logitserve.tables import partitions, table
+from logitserve.tables.cells import format_text
 from logitserve.tables.options import ReadOptions
+from logitserve.tables.readers import json_lines
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
 from tests.support.commands import run_cli
@@ -171,6 +177,22 @@ def test_json_lines_keep_their_types_and_may_add_keys():
         "mark2 is empty",
     ]
     assert read_rows(content)[1].lines.to_list() == [1, 3, 4, 5]
+
+
+JSON_VALUES = st.sampled_from([7, 2**53 + 1, 2**63, 0.1, True, None, "7", 'é"\n', [1]])
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["a", "^b$", "", 'c"']), JSON_VALUES, min_size=1), min_size=1, max_size=4)
+)
+def test_each_value_of_json_lines_is_kept_wherever_its_key_and_type_first_occur(rows):
+    with patch.object(json_lines, "_SAMPLE_SIZE", 20):
+        opened, batch = read_rows("\n".join(map(json.dumps, rows)))
+    assert set(opened.header) == {key for row in rows for key in row}
+    for key, column in zip(opened.header, batch.frame, strict=True):
+        values = [row.get(key) for row in rows]
+        expected = ["" if each is None else each if isinstance(each, str) else json.dumps(each) for each in values]
+        assert format_text(column).to_list() == expected
 
 
 def test_a_pandas_frame_keeps_its_index_and_its_objects_keep_their_types(exam):

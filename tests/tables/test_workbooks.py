@@ -1,13 +1,20 @@
 import io
-from datetime import date, datetime, time
+import math
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import openpyxl
+import polars as pl
 import pytest
 import xlsxwriter
 import xlwt
+from hypothesis import given
+from hypothesis import strategies as st
 
+import logitserve
 from logitserve.exceptions import InputError
+from tests.support.commands import run_cli
 from tests.support.samples import parse_csv
 from tests.tables.tables import (
     CELLS,
@@ -167,6 +174,42 @@ def test_a_scored_workbook_keeps_each_cells_type():
     assert sheet["C5"].data_type == "s" and "%" in sheet["C7"].number_format
     assert (sheet["A2"].value, sheet["D2"].value) == (70, datetime(2024, 2, 1))
     assert score_content(Path("out.xlsx").read_bytes()).status == 0
+
+
+def test_each_dtype_reaches_a_workbook_as_a_value_or_else_as_text():
+    cases = [
+        (10**15, "1000000000000000"),
+        (Decimal("2.50"), 2.5),
+        (1e-9, 1e-9),
+        (math.inf, "inf"),
+        (math.nan, None),
+        (False, False),
+        (date(1899, 1, 2), "1899-01-02"),
+        (date(9999, 12, 31), datetime(9999, 12, 31)),
+        (datetime(2024, 1, 31, 9, tzinfo=UTC), "2024-01-31 09:00:00+00:00"),
+        (time(9, 5, 7), time(9, 5, 7)),
+        (timedelta(hours=30), timedelta(hours=30)),
+        ([1, 2], "[1,2]"),
+        ("", None),
+    ] * 3  # which takes it past the column Z
+    pl.DataFrame({"mark1": 70, "mark2": 70} | {f"x{i}": [value] for i, (value, _) in enumerate(cases)}).write_parquet(
+        "in"
+    )
+    assert run_cli("score", "exam", "in", "-o", "out.xlsx").status == 0
+    [_, cells] = openpyxl.load_workbook("out.xlsx").active.values
+    assert list(cells[2 : 3 + len(cases)]) == [*(expected for _, expected in cases), "pass"]
+
+
+@given(st.lists(st.sampled_from([*"a<&\"' \t\r\n\x01é", "_x0041_", "]]>"]), min_size=1).map("".join))
+def test_any_text_comes_back_from_a_scored_workbook(text):
+    logitserve.load_model("exam").score(pl.DataFrame({"mark1": 70, "mark2": 70, "note": text}), "out.xlsx")
+    assert read_rows(Path("out.xlsx").read_bytes(), ["mark1"])[1].get_column(2).to_list() == [text]
+
+
+def test_a_table_too_long_for_a_workbook_is_rejected(monkeypatch):
+    monkeypatch.setattr("logitserve.tables.writers.workbook._MAX_ROW_COUNT", 4)
+    outcome = score_content(CLEAN, "-o", "out.xlsx")
+    assert outcome.status == 2 and "Write CSV" in outcome.err and not Path("out.xlsx").exists()
 
 
 def test_decimal_commas_become_numbers_in_a_workbook():

@@ -111,7 +111,7 @@ def _replace_nan(match: re.Match[bytes]) -> bytes:
 
 def _parse_chunk(chunk: _Chunk, dtypes: dict[str, pl.DataType], source: str) -> Iterator[RecordBatch]:
     if (frame := _parse_regular(chunk, dtypes)) is not None:
-        yield from RecordBatch(build_frame(frame), source, chunk.lines, None, "line").split()
+        yield from RecordBatch(frame, source, chunk.lines, None, "line").split()
         return
     objects = chunk.parse_objects()
     lines, values = pl.Series(list(objects), dtype=pl.Int64), list(objects.values())
@@ -128,7 +128,7 @@ def _parse_regular(chunk: _Chunk, dtypes: dict[str, pl.DataType]) -> pl.DataFram
     if is_sparse or MIXED in dtypes.values():
         return None
     try:
-        frame = pl.read_ndjson(chunk.content, schema=dtypes)
+        frame = build_frame(pl.read_ndjson(chunk.content, schema=dtypes))
     except pl.exceptions.PolarsError:
         return None
     may_be_rounded = any(column.abs().ge(MAX_EXACT_INTEGER).any() for column in frame if column.dtype == pl.Float64)

@@ -5,7 +5,8 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from string import ascii_letters, digits
 from xml.etree import ElementTree
 
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -37,7 +38,8 @@ class XlsxWorkbook:
         rows = cells.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         sheet, xml = Sheet(rows, cells.merged_cell_ranges), self._archive.read(self._find_sheet_part(name))
         percent_styles = self._find_percent_styles()
-        if percent_styles or any(re.search(pattern, xml) for pattern in _ANNOTATIONS):
+        patterns = [*_ANNOTATIONS, *(rb"""s=["']%d["']""" % int(style) for style in percent_styles)]
+        if "0" in percent_styles or any(re.search(pattern, xml) for pattern in patterns):
             # A program that cannot calculate writes 0 for each formula, and asks for a calculation on loading.
             settings = self._find_elements("xl/workbook.xml", "{*}calcPr")
             _annotate_sheet(sheet, xml, percent_styles, any(each.get("fullCalcOnLoad") in _TRUE for each in settings))
@@ -67,28 +69,28 @@ def _annotate_sheet(sheet: Sheet, xml: bytes, percent_styles: set[str], has_plac
     for _, element in ElementTree.iterparse(io.BytesIO(xml)):
         if not element.tag.endswith("row"):
             continue
-        row, column = int(element.get("r", row + 2)) - 1, -1
+        first_reference = element[0].get("r", "") if len(element) else ""
+        row, column = int(element.get("r") or first_reference.lstrip(ascii_letters) or row + 2) - 1, -1
         if element.get("hidden") in _TRUE:
             sheet.hidden_rows.append(row)
-        namespace = element.tag.removesuffix("row")
+        formula_tag, value_tag = (element.tag.removesuffix("row") + name for name in "fv")
+        values = sheet.rows[row] if row < len(sheet.rows) else []
         for cell in element:
-            row, column = _parse_reference(reference) if (reference := cell.get("r")) else (row, column + 1)
-            formula = cell.find(f"{namespace}f")
-            if formula is not None and _is_uncalculated(cell, cell.findtext(f"{namespace}v"), has_placeholders):
+            column = _parse_column(reference.rstrip(digits)) if (reference := cell.get("r")) else column + 1
+            formula = cell.find(formula_tag)
+            if formula is not None and _is_uncalculated(cell, cell.findtext(value_tag), has_placeholders):
                 end = formula.get("ref", "").partition(":")[2] if formula.get("t") == "array" else ""
-                sheet.uncalculated_ranges.append(((row, column), _parse_reference(end) if end else (row, column)))
-            elif row < len(sheet.rows) and column < len(values := sheet.rows[row]):
-                values[column] = _annotate_value(values[column], cell.get("s", "0") in percent_styles)
+                last = (int(end.lstrip(ascii_letters)) - 1, _parse_column(end.rstrip(digits))) if end else (row, column)
+                sheet.uncalculated_ranges.append(((row, column), last))
+            elif column >= len(values):
+                continue
+            elif type(value := values[column]) is CellError:  # such as #DIV/0!, which is text and no missing value
+                values[column] = value.value
+            elif cell.get("s", "0") in percent_styles and type(value) in (int, float):
+                values[column] = Percent(value)
         element.clear()
     for cells in sheet.uncalculated_ranges:
         sheet.fill_range(cells, UNCALCULATED)
-
-
-def _annotate_value(value: Any, is_percent: bool) -> Any:
-    """An error cell, such as #DIV/0!, is text and no missing value."""
-    if isinstance(value, CellError):
-        return value.value
-    return Percent(value) if is_percent and type(value) in (int, float) else value
 
 
 def _is_uncalculated(cell: ElementTree.Element, result: str | None, has_placeholders: bool) -> bool:
@@ -97,9 +99,10 @@ def _is_uncalculated(cell: ElementTree.Element, result: str | None, has_placehol
     return not result or (result == "0" and has_placeholders)
 
 
-def _parse_reference(reference: str) -> tuple[int, int]:
-    """A1 is (0, 0), and AA2 is (1, 26)."""
-    letters, number = reference.rstrip("0123456789"), 0
+@lru_cache(maxsize=1 << 14)
+def _parse_column(letters: str) -> int:
+    """A is 0, and AA is 26."""
+    number = 0
     for letter in letters.upper():
         number = 26 * number + ord(letter) - ord("A") + 1
-    return int(reference[len(letters) :]) - 1, number - 1
+    return number - 1

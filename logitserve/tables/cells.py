@@ -54,7 +54,7 @@ def build_column(values: Sequence[Any], dtype: pl.DataType | None = None) -> pl.
     if dtype != MIXED:
         column = pl.Series(values=values, dtype=dtype, strict=False)
         # An integer may overflow, or lose digits among floats.
-        is_large = dtype == pl.Float64 and np.any(np.abs(column.to_numpy()) > MAX_EXACT_INTEGER)
+        is_large = dtype == pl.Float64 and np.any(np.abs(column.to_numpy()) >= MAX_EXACT_INTEGER)
         if column.null_count() == values.count(None) and not (is_large and int in map(type, values)):
             return column
     fields: dict[str, list[Any]] = {name: [None] * len(values) for name in _MIXED_FIELDS}

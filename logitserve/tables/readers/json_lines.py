@@ -8,6 +8,7 @@ from itertools import chain
 from typing import IO, Any, Union
 
 import msgspec
+import numpy as np
 import orjson
 import polars as pl
 
@@ -17,7 +18,7 @@ from logitserve.tables.limits import MAX_LINE_LENGTH, check_column_count
 from logitserve.tables.readers.input_file import InputFile
 from logitserve.tables.table import Contents, RecordBatch, build_frame, slice_batches
 
-_CHUNK_SIZE, _UPLOAD_CHUNK_SIZE = 8 << 20, 1 << 20
+_CHUNK_SIZE, _UPLOAD_CHUNK_SIZE = 4 << 20, 1 << 20
 _SAMPLE_SIZE = 1 << 16
 # Python's json module writes a missing float as NaN. A string is matched too, so that its text is skipped.
 _NAN = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN')
@@ -43,9 +44,10 @@ class _Schema:
 
     def add_chunk(self, chunk: _Chunk) -> None:
         """The first lines usually have all the keys and types, and msgspec is quick to confirm that."""
-        self._add_objects(_Chunk(chunk.content[:_SAMPLE_SIZE], chunk.lines))
-        if not self._accepts_content(chunk.content):
-            self._add_objects(chunk)
+        for size in (_SAMPLE_SIZE, None):
+            if self.types and self._accepts_content(chunk.content):
+                return
+            self._add_objects(_Chunk(chunk.content[:size], chunk.lines))
 
     def _add_objects(self, chunk: _Chunk) -> None:
         rows = filter(None, chunk.parse_objects().values())
@@ -91,7 +93,8 @@ def _read_chunks(stream: IO[bytes], file: InputFile) -> Iterator[_Chunk]:
         content = content.removeprefix(codecs.BOM_UTF8) + tail
         if b"\r" in content:
             content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        lines = range(lines.stop, lines.stop + content.count(b"\n") + (not content.endswith(b"\n")))
+        is_line_end = np.frombuffer(content, np.uint8) == ord("\n")  # several times quicker than `bytes.count`
+        lines = range(lines.stop, lines.stop + int(np.count_nonzero(is_line_end[:-1])) + 1)
         if file.limits:
             file.limits.check_lines(lines.stop)
         yield _Chunk(content, lines)

@@ -86,10 +86,12 @@ class ColumnKeywords(TypedDict, total=False):
 
 
 class TrainingKeywords(TypedDict, total=False):
-    terms: Literal["auto", "linear"] | None
+    terms: Literal["auto", "linear", "scorecard"] | None
     spline: Names
     interaction: Names
     linear: Names
+    increasing: Names
+    decreasing: Names
     threshold: float | None
     sensitivity: float | None
     cost_ratio: float | None

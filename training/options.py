@@ -18,13 +18,21 @@ TWO_CLASS_OPTIONS = (*_THRESHOLD_OPTIONS, "prevalence", "adverse", "points")
 class TrainingConfig(Options):
     """Method"""
 
-    terms: Literal["auto", "linear"] | None = Field(
-        default=None, description="auto selects splines and interactions. Default: auto, but linear for exam and tumor."
+    terms: Literal["auto", "linear", "scorecard"] | None = Field(
+        default=None,
+        description="auto selects splines and interactions; scorecard makes each number a monotone step function. "
+        "Default: auto, but linear for exam and tumor.",
     )
     spline: Repeatable = Field(default=[], title="COLUMN", description="Always fit a curve for it. Repeatable.")
     interaction: Repeatable = Field(default=[], title="A:B", description="Always fit this interaction. Repeatable.")
     linear: Repeatable = Field(
         default=[], title="COLUMN", description="Select no spline or interaction for it. Repeatable."
+    )
+    increasing: Repeatable = Field(
+        default=[], title="COLUMN", description="The positive class's probability never falls as it rises. Repeatable."
+    )
+    decreasing: Repeatable = Field(
+        default=[], title="COLUMN", description="The positive class's probability never rises with it. Repeatable."
     )
     threshold: Probability | None = Field(
         default=None, title="P", description="Predict the positive class from this probability up."
@@ -86,8 +94,8 @@ class TrainingConfig(Options):
     def check_combination(self) -> Self:
         if len(rules := self._list_given(_THRESHOLD_OPTIONS)) > 1:
             raise make_option_error(rules[1], t"Pass {Option(rules[0])} or {Option(rules[1])}, not both.")
-        if self.terms == "auto" and (names := self._list_given(_LINEAR_OPTIONS)):
-            message = t"{Option(names[0])} is for a linear model. Omit it, or omit {Option('terms', 'auto')}."
+        if self.terms not in (None, "linear") and (names := self._list_given(_LINEAR_OPTIONS)):
+            message = t"{Option(names[0])} is for a linear model. Omit it, or omit {Option('terms', self.terms)}."
             raise make_option_error(names[0], message)
         if self.learning_rate is not None and self.trainer == "sklearn":
             message = t"{Option('learning_rate')} is for gradient descent. Omit it, or pass {Option('trainer', 'gd')}."
@@ -129,7 +137,7 @@ class TrainingConfig(Options):
         given = other.model_dump(exclude_unset=True)
         if given.keys() & set(_THRESHOLD_OPTIONS):
             given = dict.fromkeys(_THRESHOLD_OPTIONS) | given
-        if other.terms == "auto":
+        if other.terms not in (None, "linear"):
             given |= dict.fromkeys(_LINEAR_OPTIONS)
         return self.model_copy(update=given)
 

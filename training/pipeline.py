@@ -65,7 +65,7 @@ def _train_model(name: str, dataset: Dataset, config: TrainingConfig) -> Trainin
         if getattr(config, option) is not None:
             require_two_classes(option, dataset.classes)
     adverse = config.adverse and match_class("adverse", config.adverse, dataset.classes, dataset.spellings)
-    specification = ModelSpecification.resolve(dataset.features, len(dataset.classes), config)
+    specification = ModelSpecification.from_dataset(dataset, config)
     if config.prevalence is not None:
         specification = replace(specification, sampling=ClassSampling.from_prevalence(dataset, config.prevalence))
     if config.solver != "newton" and not dataset.is_in_memory:
@@ -113,7 +113,7 @@ def _fit_and_validate(
         if rows.stream is None:
             report("all rows")
             fit = fit_model(each, rows)
-            held_out = cross_validate(each, rows, repeat_count, report, nests_threshold=nests_threshold)
+            held_out = cross_validate(each, rows, fit, repeat_count, report, nests_threshold=nests_threshold)
         else:
             fit, held_out = cross_validate_stream(each, rows, report)
         return _ValidatedFit(fit, held_out)
@@ -136,7 +136,7 @@ def _summarize_training(
         rows=dataset.row_count,
         class_counts=dict(zip(dataset.classes, dataset.class_counts.tolist(), strict=True)),
         class_shares=(weighted_counts / weighted_counts.sum()).tolist(),
-        terms="linear" if config.is_linear else "auto",
+        terms="linear" if config.is_linear else config.terms or "auto",
         trainer=config.solver,
         l2=config.penalty,
         learning_rate=config.learning_rate,
@@ -161,7 +161,7 @@ def _summarize_training(
 def _add_means(fit: Fit, sample: Batch) -> Encoding:
     """Return the encoding with the average row, which contributions and reasons are measured from."""
     means = {"means": fit.model.compute_column_means(sample).tolist()}
-    if any(imputer.weights for imputer in fit.imputers):
+    if any(imputer.weights for imputer in fit.encoding.imputers):
         encoder, row_weights = Encoder(fit.features, fit.encoding), multiply_weights(sample.counts, sample.weights)
         means["regressor_means"] = compute_regressor_means(encoder, sample.values, row_weights).tolist()
     return fit.encoding.model_copy(update=means)
@@ -189,7 +189,7 @@ def _build_artifact(
         has_text_classes=dataset.has_text_classes,
         id_columns=dataset.id_columns,
         threshold=result.held_out.threshold,
-        features=dataset.features,
+        features=list(fit.features),
         example=choose_example(dataset.features, sample.values, sample.counts),
         encoding=_add_means(fit, sample),
         weights=model.weights.tolist(),

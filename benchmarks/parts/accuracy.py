@@ -25,7 +25,7 @@ _SIMULATIONS = {500: 12, 5000: 6}  # by number of rows
 def evaluate_terms(terms: str, table: PublicTable) -> dict[str, float]:
     """`log_loss` and `seconds`, as `evaluate_peer` gives them. The `time` role carries each row's fold."""
     with open_benchmark_dataset(write_table(table), time="fold") as dataset:
-        specification = ModelSpecification.resolve(dataset.features, 2, TrainingConfig(terms=terms))
+        specification = ModelSpecification.from_dataset(dataset, TrainingConfig(terms=terms))
         rows, losses, seconds = TrainingSet.from_dataset(dataset), [], []
     for fold in np.unique(rows.sample.times):
         training, test = (rows.sample.take((rows.sample.times == fold) == is_test) for is_test in (False, True))

@@ -56,7 +56,7 @@ def measure_cluster(table: Path, warm_up_table: Path, worker_count: int) -> tupl
             start = time.perf_counter()
             with open_benchmark_dataset(source, cluster.scheduler_address) as dataset:
                 reading_seconds, recorder = time.perf_counter() - start, PassRecorder(dataset.batches)
-                specification = ModelSpecification.resolve(dataset.features, 2, TrainingConfig(terms="linear"))
+                specification = ModelSpecification.from_dataset(dataset, TrainingConfig(terms="linear"))
                 rows = replace(TrainingSet.from_dataset(dataset), stream=recorder)
                 cross_validate_stream(specification, rows, lambda stage: None)
     return reading_seconds, recorder

@@ -14,6 +14,6 @@ from logitserve.training.solvers.training_set import TrainingSet
 
 with open_benchmark_dataset(sys.argv[1]) as dataset, threadpool_limits(1, "blas"):  # as in `train_model`
     start = time.perf_counter()
-    specification = ModelSpecification.resolve(dataset.features, 2, TrainingConfig(terms="linear"))
+    specification = ModelSpecification.from_dataset(dataset, TrainingConfig(terms="linear"))
     fit_streamed_models(specification, TrainingSet.from_dataset(dataset), [], lambda stage: None)
     print(json.dumps({"seconds": time.perf_counter() - start}))

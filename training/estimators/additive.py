@@ -1,8 +1,8 @@
 """The default model of `logitserve train`, as a scikit-learn estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import starmap, zip_longest
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -16,6 +16,7 @@ from logitserve.exceptions import InputError
 from logitserve.model.features import Category, Feature, Floats, Number
 from logitserve.model.names import normalize_level
 from logitserve.model.predictor import compute_probabilities
+from logitserve.model.validation import find_invalid_values
 from logitserve.options import parse_options
 from logitserve.tables.cells import factorize_column
 from logitserve.tables.dates import build_date_feature
@@ -26,6 +27,7 @@ from logitserve.training.data.estimator_inputs import encode_labels, validate_sa
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.levels import list_missing_spellings
 from logitserve.training.solvers.fitting import fit_model
+from logitserve.training.solvers.imputation import compute_observed_mean
 from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet
 
@@ -43,6 +45,11 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
     interaction : the interactions that are always fitted, each as "A:B".
     linear : the columns for which no spline or interaction is selected.
     max_weights : the limit on encoded columns × (classes − 1). None means 2,000.
+    terms : "scorecard" makes each number a monotone step function, and "linear" a straight line. None means "auto".
+    increasing, decreasing : the columns whose effect on the second of two classes has that direction.
+    cuts : by column, where its step function changes. A cut belongs to the step above it.
+    special : by column, the codes that are no quantity. Each has its own effect.
+    transforms : by column, "log" or "log1p".
 
     Attributes
     ----------
@@ -57,11 +64,23 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
         interaction: Sequence[str] | None = None,
         linear: Sequence[str] | None = None,
         max_weights: int | None = None,
+        terms: Literal["auto", "linear", "scorecard"] | None = None,
+        increasing: Sequence[str] | None = None,
+        decreasing: Sequence[str] | None = None,
+        cuts: Mapping[str, Sequence[float]] | None = None,
+        special: Mapping[str, Sequence[float]] | None = None,
+        transforms: Mapping[str, Literal["log", "log1p"]] | None = None,
     ) -> None:
         self.spline = spline
         self.interaction = interaction
         self.linear = linear
         self.max_weights = max_weights
+        self.terms = terms
+        self.increasing = increasing
+        self.decreasing = decreasing
+        self.cuts = cuts
+        self.special = special
+        self.transforms = transforms
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,24 +89,34 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` are frequency weights."""
-        (config,) = parse_options(self.get_params(), TrainingConfig)
+        options = {name: value for name, value in self.get_params().items() if name in TrainingConfig.model_fields}
+        (config,) = parse_options(options, TrainingConfig)
         targets = validate_data(self, y=y)
         columns = self._read_columns(X, reset=True)
         self.classes_, labels = encode_labels(targets)
         check_consistent_length(columns[0], labels)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(len(columns))])
-        self._features = list(starmap(_infer_feature, zip_longest(names, columns, _find_categories(X))))
+        self._features = self._configure_numbers(
+            starmap(_infer_feature, zip_longest(names, columns, _find_categories(X)))
+        )
 
         counts = validate_sample_weight(sample_weight, labels)
         batch = Batch(self._decode_columns(columns), labels, np.arange(len(labels)), counts).take(counts > 0)
-        specification = ModelSpecification.resolve(self._features, len(self.classes_), config)
+        specification = ModelSpecification.resolve(
+            self._features, len(self.classes_), config, batch.values, {}, self.cuts or {}
+        )
         with threadpool_limits(1, "blas"):  # as in `train_model`
             fit = fit_model(specification, TrainingSet(batch, float(counts.sum())))
         self._model, self.terms_, self.weights_ = fit.model, fit.encoding.terms, fit.model.weights
         # For a missing value in a feature that had none: an unseen level, or the mean.
-        means = np.average(np.nan_to_num(batch.values), axis=0, weights=batch.counts)
-        pairs = zip(self._features, means, strict=True)
-        self._defaults = np.array([np.nan if each.nullable else each.unseen_index or mean for each, mean in pairs])
+        self._defaults = np.array(
+            [
+                np.nan
+                if each.nullable
+                else each.unseen_index or compute_observed_mean(each.mask_special(column), batch)
+                for each, column in zip(self._features, batch.values.T, strict=True)
+            ]
+        )
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -100,6 +129,17 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
     def predict(self, X: Any) -> NDArray[Any]:
         indices = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[indices])
+
+    def _configure_numbers(self, features: Iterable[Feature]) -> list[Feature]:
+        by_name = {feature.name: feature for feature in features}
+        for parameter in ("cuts", "special", "transforms"):
+            for name in getattr(self, parameter) or {}:
+                if not isinstance(by_name.get(name), Number):
+                    raise ValueError(f"{parameter} names {name!r}, which is no column of numbers in X.")
+        for key, settings in (("special", self.special), ("transform", self.transforms)):
+            for name, setting in (settings or {}).items():
+                by_name[name] = Number.model_validate(by_name[name].model_dump() | {key: setting})
+        return list(by_name.values())
 
     def _compute_logits(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -118,7 +158,7 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
         decoded = np.empty((len(columns), len(columns[0])))
         for values, feature, column in zip(decoded, self._features, columns, strict=True):
             values[:] = Decoder().decode_feature(feature, column)
-            if (rows := np.flatnonzero(np.isinf(values))).size:
+            if (rows := np.flatnonzero(find_invalid_values(feature, values) & ~np.isnan(values))).size:
                 (cause,) = Decoder().describe_errors(feature, column.gather(rows[:1]), values[rows[:1]])
                 raise InputError(f"Row {rows[0] + 1} of X: {cause}")
         return decoded.T

@@ -1,4 +1,4 @@
-"""The blocks that a model may have. They depend on the features' values alone, never on the labels."""
+"""The blocks that a model may have. They depend on the variables' values alone, never on the labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from logitserve.model.encoding import Encoder, Encoding
 from logitserve.model.features import Category, Feature, Floats, Number
-from logitserve.model.terms import Interaction, Levels, Linear, MissingIndicator, ModelTerm, Spline
-from logitserve.optimization.matrix import DesignMatrix, MatrixEncoder
+from logitserve.model.terms import Interaction, Levels, Linear, MissingIndicator, SpecialCodes, Spline, Steps
 from logitserve.training.options import DEFAULT_L2
-from logitserve.training.solvers.imputation import MIN_MISSING_FOR_INDICATOR, fit_imputers
-from logitserve.training.solvers.knots import MIN_ROWS_PER_KNOT, Distribution
-from logitserve.training.solvers.moments import Bounds, NumberMoments, compute_moments
+from logitserve.training.solvers.imputation import MIN_MISSING_FOR_INDICATOR
+from logitserve.training.solvers.knots import MIN_ROWS_PER_KNOT
+from logitserve.training.solvers.moments import NumberMoments
 from logitserve.training.solvers.parametrization import Block
+from logitserve.training.solvers.preprocessing import Preprocessor, intersect_bounds
+from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights
 
 SPLINE_KNOT_COUNT = 16
@@ -22,45 +22,42 @@ FIXED_KNOT_COUNT = 5  # With a fixed penalty, only the number of knots keeps a c
 
 
 class BlockFactory:
-    """`penalty` is the l2 of every block, or None if the penalties are to be learnt."""
+    """Where the penalties are learnt, a curve or a step function is a trend plus a block of deviations from it.
 
-    def __init__(self, features: Sequence[Feature], rows: TrainingSet, penalty: float | None) -> None:
-        self.features, self.penalty = features, penalty
-        self.imputers = fit_imputers(features, rows.sample)
-        self._sample = rows.sample
-        self._indices = {feature.name: index for index, feature in enumerate(features)}
-        self._distributions: dict[str, Distribution] = {}
+    `linear_blocks` are in every model. `optional_blocks`, which derive from dates, must pass a test.
+    """
+
+    def __init__(self, specification: ModelSpecification, rows: TrainingSet) -> None:
+        self.preprocessor = Preprocessor(specification, rows)
+        self._specification, self._sample = specification, rows.sample
+        self._is_linear = specification.config.is_linear
+        self._penalty = DEFAULT_L2 if specification.config.penalty is None else specification.config.penalty
         self._margins: dict[tuple[str, int], Block | None] = {}
-        if penalty is None:
-            self._distributions = {f.name: self._build_distribution(f.name) for f in features if isinstance(f, Number)}
-        bounds = {name: each.find_outlier_bounds() for name, each in self._distributions.items()}
-        moments = compute_moments(features, self.imputers, [bounds.get(f.name) for f in features], rows)
-        self._moments = {feature.name: each for feature, each in zip(features, moments, strict=True)}
+        self._main_blocks = {name: self._make_main_block(each) for name, each in self.preprocessor.variables.items()}
 
         self.linear_blocks: list[Block] = []
-        self._main_blocks: dict[str, Block] = {}
-        for feature in features:
-            blocks = self._make_linear_blocks(feature, bounds.get(feature.name))
-            self._main_blocks[feature.name] = blocks[0]
-            self.linear_blocks += blocks
+        self.optional_blocks: list[Block] = []
+        for name, variable in self.preprocessor.variables.items():
+            blocks = self.optional_blocks if variable.sources and not self._is_linear else self.linear_blocks
+            blocks += [] if name in self.preprocessor.unsupported else [self._main_blocks[name]]
+            blocks += self._make_indicators(variable) if isinstance(variable, Number) else []
 
-    def create_encoder(self, terms: Sequence[ModelTerm]) -> MatrixEncoder:
-        return MatrixEncoder(Encoder(self.features, Encoding(terms=list(terms), imputers=self.imputers)))
-
-    def impute_values(self, values: Floats) -> Floats:
-        return np.asfortranarray(self.create_encoder([]).encoder.impute(values))
-
-    def encode_block(self, block: Block, imputed: Floats) -> Floats:
-        """The columns that the block's θ multiplies, given the result of `impute_values`."""
-        return self._encode_term(block.term, imputed).multiply(np.vstack([np.zeros(block.size), block.transform]))
+    def encode_block(self, block: Block, values: Floats, imputed: Floats) -> Floats:
+        """The columns that the block's θ multiplies. `imputed` is `values` after `Preprocessor.impute_values`."""
+        if isinstance(block.term, MissingIndicator):
+            design = self.preprocessor.create_encoder([block.term]).encode(values)
+        else:
+            design = self.preprocessor.encode_term(block.term, imputed)
+        return design.multiply(np.vstack([np.zeros(block.size), block.transform]))
 
     def get_main_block(self, field: str) -> Block:
         return self._main_blocks[field]
 
-    def make_spline(self, field: str) -> Block | None:
-        """None where the field has too few distinct values for a curve."""
-        knot_count = SPLINE_KNOT_COUNT if self.penalty is None else FIXED_KNOT_COUNT
-        block = self.make_margin(field, knot_count) if isinstance(self.features[self._indices[field]], Number) else None
+    def make_curve(self, field: str) -> Block | None:
+        """The increments of a number's spline or steps. None where it has too few distinct values."""
+        if not isinstance(self.preprocessor.variables[field], Number):
+            return None
+        block = self.make_margin(field, FIXED_KNOT_COUNT if self._is_linear else SPLINE_KNOT_COUNT)
         return block if block is not None and block.size > 1 else None
 
     def make_margin(self, field: str, knot_count: int) -> Block | None:
@@ -69,69 +66,95 @@ class BlockFactory:
             self._margins[field, knot_count] = self._build_margin(field, knot_count)
         return self._margins[field, knot_count]
 
-    def merge_linear_parts(self, blocks: Sequence[Block]) -> list[Block]:
-        """The same parameters, with a field's straight line expressed in its spline, which is flat beyond its knots."""
-        splines = {block.term.field: block.term for block in blocks if isinstance(block.term, Spline)}
-        merged = []
-        for block in blocks:
-            if isinstance(line := block.term, Linear) and (spline := splines.get(line.field)):
-                heights = (np.clip(spline.knots, *line.domain) - line.centre) / line.scale
-                block = Block(spline, heights[:, None], block.penalty)
-            merged.append(block)
-        return merged
-
-    def _make_linear_blocks(self, feature: Feature, bounds: Bounds) -> list[Block]:
-        moments, penalty = self._moments[feature.name], DEFAULT_L2 if self.penalty is None else self.penalty
+    def _make_main_block(self, variable: Feature) -> Block:
+        name, moments = variable.name, self.preprocessor.moments[variable.name]
         if not isinstance(moments, NumberMoments):
-            assert isinstance(feature, Category)
+            assert isinstance(variable, Category)
             transform = np.eye(len(moments))
-            if penalty == 0:  # A penalty shares the effect among all levels. Without one, the reference must go.
-                used, reference = np.flatnonzero(moments), feature.levels.index(feature.reference)
+            if self._penalty == 0:  # A penalty shares the effect among all levels. Without one, the reference must go.
+                used, reference = np.flatnonzero(moments), variable.levels.index(variable.reference)
                 transform = transform[:, used[used != (reference if moments[reference] else used[0])]]
-            return [Block(Levels.from_feature(feature), transform, penalty)]
-        if bounds is not None and bounds[0] <= moments.minimum and moments.maximum <= bounds[1]:
-            bounds = None
-        terms: list[ModelTerm] = [Linear(field=feature.name, centre=moments.mean, scale=moments.scale, clip=bounds)]
-        if moments.missing_count >= (MIN_ROWS_PER_KNOT if self.penalty is None else MIN_MISSING_FOR_INDICATOR):
-            terms.append(MissingIndicator(field=feature.name))
-        return [Block(term, np.ones((1, 1)), penalty) for term in terms]
+            return Block(Levels.from_feature(variable), transform, self._penalty)
+        if self._specification.has_steps(name):
+            return self._make_step_block(name)
+        clip = None
+        if not self._is_linear and moments.minimum <= moments.maximum:
+            clip = intersect_bounds(self.preprocessor.outlier_bounds[name], (moments.minimum, moments.maximum))
+        return Block(Linear(field=name, centre=moments.mean, scale=moments.scale, clip=clip), np.eye(1), self._penalty)
 
-    def _build_distribution(self, field: str) -> Distribution:
-        return Distribution(self._sample.values[:, self._indices[field]], self._sample.counts)
+    def _make_step_block(self, field: str) -> Block:
+        """In a linear model, the increments from step to step. Otherwise a trend, in which they are all equal."""
+        distribution = self.preprocessor.get_distribution(field)
+        steps = Steps(field=field, cuts=self._specification.term_options.cuts.get(field) or distribution.choose_cuts())
+        if self._is_linear:
+            return Block(steps, _make_increments(steps.column_count), self._penalty)
+        heights, counts = np.arange(steps.column_count, dtype=float), distribution.count_steps(steps.cuts) + 1e-9
+        heights -= np.average(heights, weights=counts)
+        scale = max(0.1, np.sqrt(np.average(heights**2, weights=counts)))
+        return Block(steps, heights[:, None] / scale, self._penalty)
+
+    def _make_indicators(self, number: Number) -> list[Block]:
+        moments, blocks = self.preprocessor.moments[number.name], []
+        assert isinstance(moments, NumberMoments)
+        # Without a penalty, a code that no row holds has no estimate.
+        used_codes = np.flatnonzero((moments.code_counts > 0) | (self._penalty > 0))
+        if used_codes.size:
+            term = SpecialCodes(field=number.name, codes=tuple(number.special))
+            blocks.append(Block(term, np.eye(term.column_count)[:, used_codes], self._penalty))
+        has_own_row = number.nullable and self._specification.config.terms == "scorecard"
+        if has_own_row or moments.missing_count >= (
+            MIN_MISSING_FOR_INDICATOR if self._is_linear else MIN_ROWS_PER_KNOT
+        ):
+            blocks.append(Block(MissingIndicator(field=number.name), np.eye(1), self._penalty))
+        return blocks
 
     @cached_property
     def _imputed_sample(self) -> Floats:
-        return self.impute_values(self._sample.values)
-
-    def _encode_term(self, term: ModelTerm, imputed: Floats) -> DesignMatrix:
-        indices = [self._indices[field] for field in term.fields]
-        encoder = Encoder([self.features[index] for index in indices], Encoding(terms=[term]))
-        return MatrixEncoder(encoder).encode(imputed[:, indices])
+        return self.preprocessor.impute_values(self._sample.values)
 
     def _build_margin(self, field: str, knot_count: int) -> Block | None:
-        block, moments = self._main_blocks[field], self._moments[field]
-        if isinstance(moments, NumberMoments):
+        block, moments = self._main_blocks[field], self.preprocessor.moments[field]
+        if field in self.preprocessor.unsupported:
+            return None
+        if isinstance(block.term, Steps):
+            block = replace(block, transform=_make_increments(block.term.column_count))
+        elif isinstance(moments, NumberMoments):
             if not moments.minimum < moments.maximum:
                 return None
-            distribution = self._distributions.get(field) or self._build_distribution(field)
-            has_tails = knot_count == SPLINE_KNOT_COUNT
+            distribution, has_tails = self.preprocessor.get_distribution(field), knot_count == SPLINE_KNOT_COUNT
             knots = distribution.choose_knots(knot_count, moments.minimum, moments.maximum, has_tails=has_tails)
-            # θ holds the increments from knot to knot, so that its ridge penalises first differences.
-            block = Block(Spline(field=field, knots=knots), np.tri(len(knots), len(knots) - 1, -1), block.penalty)
-        elif self.penalty is None:  # Two centred levels span one direction.
+            block = Block(Spline(field=field, knots=knots), _make_increments(len(knots)), block.penalty)
+        elif not self._is_linear:  # Two centred levels span one direction.
             used = np.flatnonzero(moments)
             block = replace(block, transform=block.transform[:, used if len(used) > 2 else used[:1]])
-        if self.penalty is not None:
+        if self._is_linear:
             return block
         row_weights = compute_row_weights(self._sample)
-        design = self._encode_term(block.term, self._imputed_sample)
+        design = self.preprocessor.encode_term(block.term, self._imputed_sample)
         gram = design.compute_gram(row_weights / row_weights.sum()).to_array()
         transform = block.transform - gram[0, 1:] @ block.transform
         mean_square = float(np.vdot(transform, gram[1:, 1:] @ transform))
         return replace(block, transform=transform / np.sqrt(mean_square)) if mean_square > 1e-12 else None
 
 
+def _make_increments(column_count: int) -> Floats:
+    """The transform of a θ that holds the increments from column to column, so that a ridge penalises those."""
+    return np.tri(column_count, column_count - 1, -1)
+
+
 def make_interaction(first: Block, second: Block) -> Block:
     assert not isinstance(first.term, Interaction) and not isinstance(second.term, Interaction)
     term = Interaction(first=first.term, second=second.term)
     return Block(term, np.kron(first.transform, second.transform), first.penalty)
+
+
+def merge_linear_parts(blocks: Sequence[Block]) -> list[Block]:
+    """The same parameters, with a field's straight line expressed in its spline."""
+    splines = {block.term.field: block.term for block in blocks if isinstance(block.term, Spline)}
+    merged = []
+    for block in blocks:
+        if isinstance(line := block.term, Linear) and (spline := splines.get(line.field)):
+            heights = (np.clip(spline.knots, *line.domain) - line.centre) / line.scale
+            block = Block(spline, heights[:, None], block.penalty)
+        merged.append(block)
+    return merged

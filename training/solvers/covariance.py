@@ -59,7 +59,7 @@ def estimate_uncertainty(fit: Fit, rows: TrainingSet, *, is_clustered: bool, has
         covariance = root.T @ _compute_relative_sandwich(fit, rows, group_count, needs_floor=needs_floor) @ root
     else:
         covariance = root.T @ root
-    if has_learnt_penalties:
+    if has_learnt_penalties and fit.blocks:
         covariance += _compute_selection_covariance(fit)
     if is_clustered:
         return Uncertainty(_convert_covariance(covariance, fit), "cluster", group_count)

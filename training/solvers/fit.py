@@ -1,20 +1,22 @@
 """The result of one fit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from logitserve.model.encoding import Encoder, Encoding, Imputer
+from logitserve.model.encoding import Direction, Encoder, Encoding
 from logitserve.model.features import Feature, Floats
 from logitserve.model.predictor import compute_probabilities
+from logitserve.model.terms import Interaction, MissingIndicator, ModelTerm, SpecialCodes
 from logitserve.optimization.linear_algebra import Cholesky
 from logitserve.optimization.loss import make_logit_map
 from logitserve.optimization.matrix import MatrixEncoder
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.prevalence import ClassSampling
+from logitserve.training.solvers.directions import snap_to_bounds
 from logitserve.training.solvers.parametrization import Block, build_transform, expand_penalties, list_terms
 from logitserve.training.solvers.training_set import compute_row_weights, iterate_designs
 
@@ -46,7 +48,7 @@ class PointModel:
 @dataclass(frozen=True)
 class Fit:
     features: Sequence[Feature]
-    imputers: list[Imputer]
+    preprocessing: Encoding  # with no terms
     blocks: Sequence[Block]
     theta: Floats
     hessian: Floats  # of the summed loss with respect to θ, without the penalty
@@ -54,10 +56,22 @@ class Fit:
     is_converged: bool = True
     cost_history: Floats | None = None
     omitted_variance: float = 0.0  # as in `Structure`
+    directions: Mapping[str, Direction] = field(default_factory=dict)
 
     @cached_property
     def encoding(self) -> Encoding:
-        return Encoding(terms=list_terms(self.blocks), imputers=self.imputers)
+        """It has each variable's terms together, before the interactions, and only the derived variables in use."""
+        indices = {each.name: index for index, each in enumerate([*self.features, *self.preprocessing.derived])}
+        terms = sorted(list_terms(self.blocks), key=partial(_rank_term, indices))
+        used = {name for term in terms for name in term.fields}
+        unused = {each.name for each in self.preprocessing.derived} - used
+        update = {
+            "terms": terms,
+            "derived": [each for each in self.preprocessing.derived if each.name not in unused],
+            "imputers": [each for each in self.preprocessing.imputers if each.field not in unused],
+            "directions": {name: direction for name, direction in self.directions.items() if name in used},
+        }
+        return self.preprocessing.model_copy(update=update)
 
     @cached_property
     def transform(self) -> Any:
@@ -81,4 +95,11 @@ class Fit:
     @cached_property
     def model(self) -> PointModel:
         weights = make_logit_map(self.theta.shape[1] + 1) @ (self.transform @ self.theta).T
+        weights = snap_to_bounds(weights, self.encoding.terms, self.directions)
         return PointModel(MatrixEncoder(Encoder(self.features, self.encoding)), weights)
+
+
+def _rank_term(indices: Mapping[str, int], term: ModelTerm) -> tuple[int, bool]:
+    if isinstance(term, Interaction):
+        return len(indices), False
+    return indices[term.field], isinstance(term, SpecialCodes | MissingIndicator)

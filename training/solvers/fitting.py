@@ -19,6 +19,7 @@ from logitserve.training.solvers.blocks import BlockFactory, make_interaction
 from logitserve.training.solvers.fit import Fit
 from logitserve.training.solvers.parametrization import Block, Structure, build_transform, list_terms
 from logitserve.training.solvers.passes import ModelSolver, iterate_passes
+from logitserve.training.solvers.scorecard import learn_directions, merge_steps
 from logitserve.training.solvers.selection import select_blocks
 from logitserve.training.solvers.separation import NoFiniteFitError, check_collinearity, check_separation
 from logitserve.training.solvers.specification import ModelSpecification
@@ -29,16 +30,21 @@ type ProgressCallback = Callable[[str], object]
 _PASSES_WITHOUT_SEPARATION = 25  # Under separation, every Newton step moves θ by about 1.
 
 
-def fit_model(specification: ModelSpecification, rows: TrainingSet) -> Fit:
-    """Learn the imputers, the terms and the weights from `rows` alone, which are in memory."""
+def fit_model(specification: ModelSpecification, rows: TrainingSet, start: Fit | None = None) -> Fit:
+    """Learn the imputers, the terms and the weights from `rows` alone, which are in memory.
+
+    `start` is a fit on similar rows. A linear model has one optimum, so it may start there and take fewer steps.
+    """
     config = specification.config
-    factory = BlockFactory(specification.features, rows, config.penalty)
+    factory = BlockFactory(specification, rows)
     structure = _choose_structure(specification, factory, rows)
     if config.penalty == 0:
         _check_finite_fit(specification, factory, structure.blocks, rows)
     if config.solver != "newton":
         return _fit_by_trainer(config, factory, structure.blocks, rows)
-    solver = ModelSolver(structure, is_exact=config.is_linear or not specification.is_fold)
+    if config.is_linear and start is not None and start.theta.shape == structure.theta.shape:
+        structure = replace(structure, theta=start.theta, hessian=start.hessian)
+    solver = ModelSolver(structure, is_exact=specification.is_exact)
     _run_solvers([solver], factory, rows, config.iterations or MAX_ITERATIONS)
     return _convert_solver(solver, factory, config)
 
@@ -48,7 +54,7 @@ def fit_streamed_models(
 ) -> list[Fit]:
     """The fit on every row, then one for each of `folds`. They share their passes and their `BlockFactory`."""
     config, sample_rows = specification.config, rows.with_batch(rows.sample)
-    factory = BlockFactory(specification.features, rows, config.penalty)
+    factory = BlockFactory(specification, rows)
     all_folds = [None, *folds]
 
     def choose_structure(fold: int | None) -> Structure:
@@ -86,24 +92,26 @@ def _choose_structure(specification: ModelSpecification, factory: BlockFactory, 
     blocks = [*(block for block in factory.linear_blocks if block not in replaced), *forced]
     specification.check_size(list_terms(blocks))
     if not specification.config.is_linear:
-        return select_blocks(specification, factory, rows, forced)
+        structure = select_blocks(specification, factory, rows, forced)
+        is_scorecard = specification.config.terms == "scorecard"
+        return learn_directions(structure, factory.preprocessor) if is_scorecard else structure
     theta = np.zeros((1 + sum(block.size for block in blocks), specification.class_count - 1))
     theta[0] = compute_intercept(rows.sample, specification.class_count)
-    return Structure(blocks, theta)
+    return Structure(blocks, theta, directions=specification.term_options.directions)
 
 
 def _make_forced_blocks(specification: ModelSpecification, factory: BlockFactory) -> list[Block]:
-    blocks = []
-    for field in specification.spline_fields:
-        if (spline := factory.make_spline(field)) is not None:
+    blocks, shapes = [], specification.term_options.shapes
+    for field in (field for field, shape in shapes.items() if shape == "spline"):
+        if (spline := factory.make_curve(field)) is not None:
             blocks.append(spline)
         elif not specification.is_fold:
             message = t"{Option('spline', field)} needs a knot with 5 rows on each side, and {field} has none. Omit it."
             raise make_option_error("spline", message)
-    for fields in specification.interactions:
+    for fields in specification.term_options.interactions:
         margins = [
             None
-            if specification.config.is_linear or field in specification.linear_fields
+            if specification.config.is_linear or shapes.get(field) == "linear"
             else factory.make_margin(field, specification.margin_knot_count)
             for field in fields
         ]
@@ -128,21 +136,25 @@ def _run_solvers(
     report_progress: ProgressCallback = lambda stage: None,
 ) -> None:
     terms = list_terms([block for solver in solvers for block in solver.start.blocks])
-    for index, _ in enumerate(islice(iterate_passes(solvers, factory.create_encoder(terms), terms, rows), max_passes)):
+    for index, _ in enumerate(
+        islice(iterate_passes(solvers, factory.preprocessor.create_encoder(terms), terms, rows), max_passes)
+    ):
         report_progress(f"pass {index + 1} over the rows")
 
 
 def _convert_solver(solver: ModelSolver, factory: BlockFactory, config: TrainingConfig) -> Fit:
     if not solver.is_converged:
         raise _make_convergence_error(solver.iteration_count, config)
+    blocks = solver.start.blocks
     return Fit(
-        factory.features,
-        factory.imputers,
-        solver.start.blocks,
+        factory.preprocessor.features,
+        factory.preprocessor.encoding,
+        merge_steps(blocks, solver.theta, factory.preprocessor) if config.terms == "scorecard" else blocks,
         solver.theta,
         solver.hessian,
         solver.iteration_count,
         omitted_variance=solver.start.omitted_variance,
+        directions=solver.start.directions,
     )
 
 
@@ -156,7 +168,7 @@ def _make_convergence_error(iteration_count: int, config: TrainingConfig) -> Inp
 
 def _encode_blocks(factory: BlockFactory, blocks: Sequence[Block], rows: TrainingSet) -> tuple[DesignMatrix, Any]:
     terms = list_terms(blocks)
-    return factory.create_encoder(terms).encode(rows.sample.values), build_transform(blocks, terms)
+    return factory.preprocessor.create_encoder(terms).encode(rows.sample.values), build_transform(blocks, terms)
 
 
 def _check_finite_fit(
@@ -178,8 +190,8 @@ def _fit_by_trainer(config: TrainingConfig, factory: BlockFactory, blocks: Seque
         raise _make_convergence_error(result.iteration_count, config)
     hessian = CrossEntropy(design.multiply(result.theta), labels, row_weights).compute_hessian(design)
     return Fit(
-        factory.features,
-        factory.imputers,
+        factory.preprocessor.features,
+        factory.preprocessor.encoding,
         blocks,
         result.theta,
         hessian,

@@ -1,12 +1,12 @@
 """The linear regressions that estimate a missing number from the other fields of its row."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from logitserve.model.encoding import Encoder, Encoding, Imputer, list_regressor_names, make_regressor_terms
 from logitserve.model.features import Feature, Floats, Integers, Number
-from logitserve.model.terms import Linear, MissingIndicator
+from logitserve.model.terms import Linear, MissingIndicator, ModelTerm
 from logitserve.optimization.linear_algebra import Cholesky
 from logitserve.optimization.matrix import MatrixEncoder
 from logitserve.training.data.dataset import Batch
@@ -17,23 +17,44 @@ _ROWS_PER_REGRESSOR = 10
 _RIDGE = 1e-10  # relative; it selects the minimum-norm solution where regressors are collinear
 
 
-def fit_imputers(features: Sequence[Feature], sample: Batch) -> list[Imputer]:
-    """One for each nullable number. The missing values of its regressors stand at their means."""
-    if not any(isinstance(feature, Number) and feature.nullable for feature in features):
-        return []
-    row_weights, is_missing = compute_row_weights(sample), np.isnan(sample.values)
-    counts = np.ones(len(sample)) if sample.counts is None else sample.counts
-    observed_weights = np.maximum(row_weights @ ~is_missing, 1e-300)
-    names = [feature.name for feature in features]
-    means = dict(zip(names, row_weights @ np.where(is_missing, 0, sample.values) / observed_weights, strict=True))
-    missing_counts = dict(zip(names, counts @ is_missing, strict=True))
+def compute_observed_mean(column: Floats, sample: Batch) -> float:
+    """The weighted mean of the values of `column` that are not NaN, or 0 if there are none."""
+    row_weights = compute_row_weights(sample) * ~np.isnan(column)
+    return float(row_weights @ np.nan_to_num(column) / max(row_weights.sum(), 1e-300))
 
-    terms = [
-        Linear(field=term.field, centre=means[term.field]) if isinstance(term, Linear) else term
-        for term in make_regressor_terms(features)
+
+def make_constant_imputer(field: str, column: Floats, sample: Batch, *, has_variance: bool) -> Imputer:
+    """`column` is on the model's scale."""
+    mean = compute_observed_mean(column, sample)
+    variance = compute_observed_mean((column - mean) ** 2, sample) if has_variance else 0.0
+    return Imputer(field=field, mean=mean, residual_variance=variance)
+
+
+def fit_imputers(
+    features: Sequence[Feature], sample: Batch, clips: Mapping[str, tuple[float, float]], excluded: Collection[str]
+) -> dict[str, Imputer]:
+    """By field, a regression for each nullable number that has values. The fields in `excluded` are no regressors.
+
+    The missing values and special codes of a regressor stand at its mean.
+    """
+    if not any(isinstance(feature, Number) and feature.nullable for feature in features):
+        return {}
+    row_weights, counts = compute_row_weights(sample), np.ones(len(sample)) if sample.counts is None else sample.counts
+    numbers = [
+        (each, column) for each, column in zip(features, sample.values.T, strict=True) if isinstance(each, Number)
     ]
-    nullable = [feature.name for feature in features if isinstance(feature, Number) and feature.nullable]
-    encoding = Encoding(terms=terms, imputers=[Imputer(field=name, mean=means[name]) for name in nullable])
+    scaled = {number.name: number.to_model_scale(column) for number, column in numbers}
+    means = {name: compute_observed_mean(each, sample) for name, each in scaled.items()}
+    missing_counts = {number.name: counts @ np.isnan(column) for number, column in numbers}
+
+    terms: list[ModelTerm] = [
+        term.model_copy(update={"centre": means[term.field]}) if isinstance(term, Linear) else term
+        for term in make_regressor_terms(features, clips)
+    ]
+    stand_ins = [
+        Imputer(field=each.name, mean=means[each.name]) for each, _ in numbers if each.nullable or each.special
+    ]
+    encoding = Encoding(terms=terms, imputers=stand_ins)
     encoder = MatrixEncoder(Encoder(features, encoding))
     gram = encoder.encode(sample.values).compute_gram(row_weights).to_array()
 
@@ -47,11 +68,12 @@ def fit_imputers(features: Sequence[Feature], sample: Batch) -> list[Imputer]:
     is_usable &= variances > np.maximum(np.maximum(1e-12 * centres, 1e-40) ** 2, 1e-12 * gram.diagonal() / gram[0, 0])
     fields = np.array(["", *(field for _, field in list_regressor_names(features))])
 
-    imputers = []
-    for name in nullable:
-        rows, observed_count = is_missing[:, names.index(name)], counts.sum() - missing_counts[name]
-        if not observed_count:
-            imputers.append(Imputer(field=name, mean=means[name]))
+    is_usable &= ~np.isin(fields, list(excluded))
+
+    imputers = {}
+    for name in (number.name for number, _ in numbers if number.nullable):
+        rows = np.isnan(scaled[name])
+        if not (observed_count := counts @ ~rows):
             continue
         is_regressor = is_usable & (fields != name)
         is_regressor &= observed_count >= _ROWS_PER_REGRESSOR * is_regressor.sum()
@@ -60,13 +82,11 @@ def fit_imputers(features: Sequence[Feature], sample: Batch) -> list[Imputer]:
             observed_gram, own_columns[name], np.flatnonzero(is_regressor), variances
         )
         weights[0] += means[name] - weights @ centres
-        imputers.append(
-            Imputer(
-                field=name,
-                mean=means[name],
-                weights=weights.tolist() if is_regressor.any() else [],
-                residual_variance=mean_square * observed_count / max(1, observed_count - rank - 1),
-            )
+        imputers[name] = Imputer(
+            field=name,
+            mean=means[name],
+            weights=weights.tolist() if is_regressor.any() else [],
+            residual_variance=mean_square * observed_count / max(1, observed_count - rank - 1),
         )
     return imputers
 

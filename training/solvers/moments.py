@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from logitserve.model.encoding import Encoder, Encoding, Imputer
-from logitserve.model.features import Category, Feature, Floats
+from logitserve.model.encoding import Encoder
+from logitserve.model.features import Booleans, Category, Feature, Floats, Number
 from logitserve.model.terms import Levels
 from logitserve.training.data.dataset import Batch, add_lists
 from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights
@@ -23,6 +23,7 @@ class NumberMoments:
     shift: float
     sums: Floats
     missing_count: float
+    code_counts: Floats  # for each special code
     minimum: float
     maximum: float
 
@@ -31,6 +32,7 @@ class NumberMoments:
             self.shift,
             self.sums + other.sums,
             self.missing_count + other.missing_count,
+            self.code_counts + other.code_counts,
             min(self.minimum, other.minimum),
             max(self.maximum, other.maximum),
         )
@@ -47,36 +49,46 @@ class NumberMoments:
 
 
 def compute_moments(
-    features: Sequence[Feature], imputers: list[Imputer], bounds: Sequence[Bounds], rows: TrainingSet
+    variables: Sequence[Feature], encoder: Encoder, bounds: Sequence[Bounds], rows: TrainingSet
 ) -> list[NumberMoments | Floats]:
-    """For each feature: the moments of a number, or the total weight of each column of a category's `Levels`."""
-    encoder = Encoder(features, Encoding(terms=[], imputers=imputers))
+    """For each variable: the moments of a number, or the total weight of each column of a category's `Levels`."""
     head = encoder.impute(rows.sample.values[:101])
     shifts = np.sort(head, axis=0)[len(head) // 2]  # Sums about a typical value lose no precision.
-    return rows.reduce(partial(_sum_batch, features, encoder, bounds, shifts), add_lists)
+    return rows.reduce(partial(_sum_batch, variables, encoder, bounds, shifts), add_lists)
 
 
 def _sum_batch(
-    features: Sequence[Feature], encoder: Encoder, bounds: Sequence[Bounds], shifts: Floats, batch: Batch
+    variables: Sequence[Feature], encoder: Encoder, bounds: Sequence[Bounds], shifts: Floats, batch: Batch
 ) -> list[NumberMoments | Floats]:
-    row_weights, imputed = compute_row_weights(batch), encoder.impute(batch.values)
+    row_weights, values, imputed = (
+        compute_row_weights(batch),
+        encoder.derive(batch.values),
+        encoder.impute(batch.values),
+    )
     total_weight = row_weights.sum()
+
+    def count_rows(mask: Booleans) -> float:
+        return float(np.count_nonzero(mask) if batch.counts is None else batch.counts @ mask)
+
     moments: list[NumberMoments | Floats] = []
-    for feature, column, numbers, clip, shift in zip(features, batch.values.T, imputed.T, bounds, shifts, strict=True):
-        if isinstance(feature, Category):
-            column_count = Levels.from_feature(feature).column_count
+    for variable, column, numbers, clip, shift in zip(variables, values.T, imputed.T, bounds, shifts, strict=True):
+        if isinstance(variable, Category):
+            column_count = Levels.from_feature(variable).column_count
             indices = np.fmin(column, column_count - 1).astype(np.intp)
             moments.append(np.bincount(indices, row_weights, column_count).astype(float))
-            continue
-        deviations = (numbers if clip is None else numbers.clip(*clip)) - shift
-        weighted = deviations * row_weights
-        sums = np.array([total_weight, weighted.sum(), weighted @ deviations])
-        is_missing = np.isnan(column)
-        missing_count = np.count_nonzero(is_missing) if batch.counts is None else batch.counts @ is_missing
-        observed = column[~is_missing] if missing_count else column
-        moments.append(
-            NumberMoments(
-                shift, sums, float(missing_count), observed.min(initial=np.inf), observed.max(initial=-np.inf)
+        elif isinstance(variable, Number):
+            deviations = (numbers if clip is None else numbers.clip(*clip)) - shift
+            weighted, scaled = deviations * row_weights, variable.to_model_scale(column)
+            moments.append(
+                NumberMoments(
+                    shift,
+                    sums=np.array([total_weight, weighted.sum(), weighted @ deviations]),
+                    missing_count=count_rows(np.isnan(column)),
+                    code_counts=np.array([count_rows(column == code) for code in variable.special]),
+                    minimum=float(np.fmin.reduce(scaled, initial=np.inf)),
+                    maximum=float(np.fmax.reduce(scaled, initial=-np.inf)),
+                )
             )
-        )
+        else:  # A date has no term of its own.
+            moments.append(np.empty(0))
     return moments

@@ -3,14 +3,15 @@
 In these coordinates every penalty is a ridge, ½ λ ‖θ‖², with one λ for each block.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from logitserve.model.design import compute_slices
+from logitserve.model.encoding import Direction
 from logitserve.model.features import Floats
 from logitserve.model.terms import ModelTerm
 
@@ -36,6 +37,7 @@ class Structure:
     theta: Floats
     omitted_variance: float = 0.0  # the expected mean square, in a score, of the terms that selection rejected
     hessian: Floats | None = None  # an estimate for the sample, which can start the solver
+    directions: Mapping[str, Direction] = field(default_factory=dict)  # by field
 
 
 def list_terms(blocks: Sequence[Block]) -> list[ModelTerm]:
@@ -54,6 +56,12 @@ def build_transform(blocks: Sequence[Block], terms: Sequence[ModelTerm]) -> Any:
     entries, rows, columns = map(np.concatenate, zip(*parts, strict=True))
     shape = (1 + sum(term.column_count for term in terms), parameter_count)
     return sparse.csr_array((entries, (rows, columns)), shape=shape)
+
+
+def compute_term_weights(blocks: Sequence[Block], theta: Floats) -> dict[ModelTerm, Floats]:
+    terms = list_terms(blocks)
+    weights = build_transform(blocks, terms) @ theta
+    return {term: weights[columns] for term, columns in zip(terms, compute_slices(terms), strict=True)}
 
 
 def expand_penalties(blocks: Sequence[Block], score_count: int) -> Floats:

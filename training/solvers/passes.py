@@ -14,6 +14,7 @@ from logitserve.optimization.matrix import Gram, MatrixEncoder
 from logitserve.optimization.newton import NewtonSolver
 from logitserve.training.data.dataset import Batch, add_lists
 from logitserve.training.data.folds import FoldRule
+from logitserve.training.solvers.directions import build_constraints
 from logitserve.training.solvers.parametrization import Structure, apply_congruence, build_transform, expand_penalties
 from logitserve.training.solvers.training_set import TrainingSet, compute_row_weights, iterate_designs
 
@@ -45,7 +46,14 @@ class ModelSolver(NewtonSolver):
         # Reading a stream costs about as much as a Hessian, so there the number of passes matters most.
         reuse_count = 0 if is_streamed else start.theta.size // _PARAMETERS_PER_REUSE
         penalties = expand_penalties(start.blocks, start.theta.shape[1])
-        super().__init__(start.theta, penalties, is_exact=is_exact, hessian=start.hessian, reuse_count=reuse_count)
+        super().__init__(
+            start.theta,
+            penalties,
+            is_exact=is_exact,
+            constraints=build_constraints(start),
+            hessian=start.hessian,
+            reuse_count=reuse_count,
+        )
         self.start, self.fold = start, fold
 
 

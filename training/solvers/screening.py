@@ -1,4 +1,4 @@
-"""A cheap ranking of all pairs of fields, by an approximate Bayes factor for their interaction."""
+"""Cheap approximations of the Bayes factors of curves and interactions, which decide the ones to test."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,20 @@ from logitserve.optimization.loss import CrossEntropy
 
 _MAX_DIRECTIONS = 5
 _PENALTIES = np.geomspace(0.5, 1e4, 8)
+_BIN_COUNT = 32
+_FREQUENCIES = np.arange(1, 9)
+# The leading principal components of a random walk over the bins, which is the prior of a curve.
+_CURVE_COMPONENTS = np.cos(np.outer((np.arange(_BIN_COUNT) + 0.5) / _BIN_COUNT, np.pi * _FREQUENCIES)) / _FREQUENCIES
+
+
+def screen_curve(column: Floats, loss: CrossEntropy) -> float:
+    """The log Bayes factor of a curve in the rank of `column`, were its components uncorrelated with the model."""
+    bins = np.searchsorted(np.sort(column)[np.arange(1, _BIN_COUNT) * len(column) // _BIN_COUNT], column)
+    curvatures = np.bincount(bins, loss.compute_mean_curvature(), _BIN_COUNT)
+    components = _CURVE_COMPONENTS - curvatures @ _CURVE_COMPONENTS / curvatures.sum()
+    gradients = np.array([np.bincount(bins, residuals, _BIN_COUNT) for residuals in loss.residuals.T]) @ components
+    evidence = _compute_evidence(np.square(gradients).sum(axis=0), curvatures @ components**2, loss.score_count)
+    return float(evidence.sum(axis=1).max())
 
 
 def screen_pairs(margins: Sequence[Floats], loss: CrossEntropy) -> Floats:
@@ -16,13 +30,18 @@ def screen_pairs(margins: Sequence[Floats], loss: CrossEntropy) -> Floats:
     row_weights = loss.compute_mean_curvature()
     components = [_compute_principal_components(margin, row_weights) for margin in margins]
     columns, starts = np.concatenate(components), np.cumsum([0, *map(len, components[:-1])])
-    squares, evidence = np.square(columns), np.zeros((len(_PENALTIES), len(margins), len(margins)))
+    squares = np.square(columns)
     information = (squares * row_weights) @ squares.T
     gradient_squares = sum(np.square((columns * residuals) @ columns.T) for residuals in loss.residuals.T)
-    for index, penalty in enumerate(_PENALTIES):
-        cells = gradient_squares / (information + penalty) - loss.score_count * np.log1p(information / penalty)
-        evidence[index] = np.add.reduceat(np.add.reduceat(cells, starts), starts, axis=1) / 2
-    return np.asarray(evidence.max(axis=0))
+    evidence = _compute_evidence(np.asarray(gradient_squares), information, loss.score_count)
+    return np.asarray(np.add.reduceat(np.add.reduceat(evidence, starts, axis=1), starts, axis=2).max(axis=0))
+
+
+def _compute_evidence(gradient_squares: Floats, information: Floats, score_count: int) -> Floats:
+    """The log Bayes factor of each single column, with a first axis for `_PENALTIES`."""
+    penalties = _PENALTIES.reshape(-1, *[1] * information.ndim)
+    evidence: Floats = gradient_squares / (information + penalties) - score_count * np.log1p(information / penalties)
+    return evidence / 2
 
 
 def _compute_principal_components(margin: Floats, row_weights: Floats) -> Floats:

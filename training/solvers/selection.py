@@ -1,6 +1,7 @@
 """The search for splines and interactions: forward selection by Bayes factors, with a refit after each round."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,15 +9,17 @@ import numpy as np
 
 from logitserve.model.features import Floats
 from logitserve.model.predictor import sigmoid
-from logitserve.model.terms import Interaction, ModelTerm
+from logitserve.model.terms import Interaction, ModelTerm, Steps
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.hashing import hash_to_uniform
-from logitserve.training.solvers.blocks import BlockFactory, make_interaction
+from logitserve.training.solvers.blocks import BlockFactory, make_interaction, merge_linear_parts
 from logitserve.training.solvers.parametrization import Block, Structure, list_terms
-from logitserve.training.solvers.screening import screen_pairs
+from logitserve.training.solvers.screening import screen_curve, screen_pairs
 from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet, compute_intercept, compute_row_weights
 from logitserve.training.solvers.working_model import Candidate, WorkingModel
+
+type _BlockKey = tuple[ModelTerm, int]
 
 MAX_SEARCH_ROWS = 25_000  # for two classes
 _SAMPLING_SEED = 2**40  # beyond every seed of the folds
@@ -24,6 +27,7 @@ _INTERACTION_ROUNDS, _MAX_INTERACTIONS = 2, 20
 _MAX_MARGIN_LEVELS, _MAX_SCREENED_FIELDS = 30, 80
 _MAX_BLOCK_PARAMETERS = 400  # The time to test a block grows with the cube of this.
 _PAIRS_PER_ROUND = 20
+_MAX_UNSCREENED_FIELDS = 60  # With more, a curve is tested only if screening shows half of the evidence that it needs.
 # A pair is tested, and a block is tested again, only if it showed this log Bayes factor for each row.
 _MIN_TEST_EVIDENCE_PER_ROW = 1e-4
 # A block needs a log Bayes factor of 1, plus this constant over the rows outside the largest class.
@@ -38,14 +42,15 @@ def select_blocks(
     """The blocks have their learnt penalties, and `forced` ones are always among them."""
     search_rows = rows.with_batch(_undersample_classes(rows.sample, specification.class_count))
     search = _Search(specification, factory, search_rows, forced)
-    search.run_round(search.list_splines())  # Curves come first, or an interaction would stand in for them.
+    search.run_round(search.list_main_effects())  # They come first, or an interaction would stand in for them.
     for _ in range(_INTERACTION_ROUNDS):
-        if not search.run_round(search.list_splines() + search.list_interactions()):
+        if not search.run_round(search.list_main_effects() + search.list_interactions()):
             break
     theta, class_count = search.model.theta.copy(), specification.class_count
     theta[0] += compute_intercept(rows.sample, class_count) - compute_intercept(search_rows.sample, class_count)
     hessian = search.model.hessian * (_sum_label_variances(rows.sample) / _sum_label_variances(search_rows.sample))
-    return Structure(factory.merge_linear_parts(search.model.copy_blocks()), theta, search.omitted_variance, hessian)
+    blocks = merge_linear_parts(search.model.copy_blocks())
+    return Structure(blocks, theta, search.omitted_variance, hessian, specification.term_options.directions)
 
 
 def _sum_label_variances(batch: Batch) -> float:
@@ -65,43 +70,64 @@ def _undersample_classes(sample: Batch, class_count: int) -> Batch:
     return sample.take(np.sort(order[np.argsort(ranks, kind="stable")[:max_count]]))
 
 
+def _make_key(block: Block) -> _BlockKey:
+    """A trend and its deviations share their term, and differ in size."""
+    return block.term, block.size
+
+
 class _Search:
     def __init__(
         self, specification: ModelSpecification, factory: BlockFactory, rows: TrainingSet, forced: Sequence[Block]
     ) -> None:
         self._specification, self._factory = specification, factory
-        self._fields = [each.name for each in factory.features if each.name not in specification.linear_fields]
+        self._variables, self._values = factory.preprocessor.variables, rows.sample.values
+        self._fields = [name for name in self._variables if specification.term_options.shapes.get(name) != "linear"]
         class_counts = np.bincount(rows.sample.labels, rows.sample.counts)
         self._min_evidence = 1 + _SMALL_TABLE_GUARD / max(1.0, float(class_counts.sum() - class_counts.max()))
+        self._curve_threshold = self._min_evidence + _FIELD_MULTIPLE * math.log(max(1, len(self._fields) / _FEW_FIELDS))
         self._min_test_evidence = max(0.1, _MIN_TEST_EVIDENCE_PER_ROW * len(rows.sample))
 
-        linear_terms = list_terms(factory.linear_blocks)
-        self._spare_weight_count = specification.config.max_weights - specification.count_weights(linear_terms)
-        self._imputed = factory.impute_values(rows.sample.values)
-        design = factory.create_encoder(linear_terms).encode(rows.sample.values)
-        theta = np.zeros((design.column_count, specification.class_count - 1))
-        theta[0] = compute_intercept(rows.sample, specification.class_count)
-        self.model = WorkingModel(design, factory.linear_blocks, theta, rows)
+        self._imputed = factory.preprocessor.impute_values(self._values)
+        self.model = self._create_model(rows)
         self.model.fit()
+        # A step function always has its deviations from the trend, unless the field itself is optional.
+        stepped = [block.term.field for block in factory.linear_blocks if isinstance(block.term, Steps)]
+        forced = [*forced, *filter(None, map(factory.make_curve, stepped))]
         for block in forced:
             self.model.add_block(self.model.test_block(block, self._encode_block(block)))
         if forced:
             self.model.fit()
         self._permanent_count = len(self.model.blocks)
-        self._discarded: set[ModelTerm] = set()  # with too little evidence to be tested again
+        self._discarded: set[_BlockKey] = set()  # with too little evidence to be tested again
         self.omitted_variance = 0.0
 
-    def list_splines(self) -> list[Block]:
-        used = self._get_used_fields()
-        return [block for field in self._fields if {field} not in used and (block := self._factory.make_spline(field))]
+    def _create_model(self, rows: TrainingSet) -> WorkingModel:
+        """The linear model. Each column of a term is a parameter, except that steps start as one trend."""
+        trends = [block for block in self._factory.linear_blocks if isinstance(block.term, Steps)]
+        others = [block for block in self._factory.linear_blocks if not isinstance(block.term, Steps)]
+        design = self._factory.preprocessor.create_encoder(list_terms(others)).encode(self._values)
+        design = design.append_columns(*map(self._encode_block, trends)) if trends else design
+        theta = np.zeros((design.column_count, self._specification.class_count - 1))
+        theta[0] = compute_intercept(rows.sample, self._specification.class_count)
+        return WorkingModel(design, others + trends, theta, rows)
+
+    def list_main_effects(self) -> list[Block]:
+        """The curves, and the blocks of the variables that derive from dates."""
+        fields = self._fields
+        if len(fields) > _MAX_UNSCREENED_FIELDS:
+            fields = [field for field in fields if self._screen_curve(field) > self._curve_threshold / 2]
+        return [*self._factory.optional_blocks, *filter(None, map(self._factory.make_curve, fields))]
+
+    def _screen_curve(self, field: str) -> float:
+        return screen_curve(self._imputed[:, self._factory.preprocessor.indices[field]], self.model.loss)
 
     def list_interactions(self) -> list[Block]:
         """The unused pairs that rank highest on the current residuals."""
-        if len(self._margins) < 2:
+        if self._count_spare_weights() < 4 * self.model.loss.score_count or len(self._margins) < 2:
             return []
         firsts, seconds = np.triu_indices(len(self._margins), 1)
         evidence = screen_pairs(self._margin_columns, self.model.loss)[firsts, seconds]
-        used, interactions = self._get_used_fields(), list[Block]()
+        used, interactions = {frozenset(block.term.fields) for block in self.model.blocks}, list[Block]()
         for pair in np.argsort(-evidence, kind="stable"):
             if evidence[pair] < self._min_test_evidence or len(interactions) == _PAIRS_PER_ROUND:
                 break
@@ -112,12 +138,13 @@ class _Search:
 
     def run_round(self, blocks: Sequence[Block]) -> bool:
         """Add the blocks with enough evidence, the strongest first; refit; and prune. Returns whether any was added."""
-        blocks = [block for block in blocks if block.term not in self._discarded and self._has_room(block)]
+        excluded = self._discarded | set(map(_make_key, self.model.blocks))
+        blocks = [block for block in blocks if _make_key(block) not in excluded and self._has_room(block)]
         passed, block_count, self.omitted_variance = [], len(self.model.blocks), 0.0
         for block in blocks:
             candidate = self.model.test_block(block, self._encode_block(block))
             if candidate.log_bayes_factor < self._min_test_evidence:
-                self._discarded.add(block.term)
+                self._discarded.add(_make_key(block))
             if (surplus := self._compute_surplus(candidate)) > 0:
                 passed.append(candidate)
             else:
@@ -137,12 +164,12 @@ class _Search:
     @cached_property
     def _margins(self) -> list[Block]:
         """Of the fields that may interact. Where there are too many, of those with the largest weights."""
-        blocks, strengths = self.model.blocks, dict.fromkeys(self._fields, 0.0)
-        squares = np.add.reduceat((self.model.theta**2).sum(axis=1), np.cumsum([1, *(b.size for b in blocks[:-1])]))
-        for block, square in zip(blocks, squares, strict=True):
-            if block.term.fields[0] in strengths:
-                strengths[block.term.fields[0]] += square / block.size
-        narrow = [field for field in self._fields if self._factory.get_main_block(field).size <= _MAX_MARGIN_LEVELS]
+        strengths = defaultdict[str, float](float)
+        boundaries = np.cumsum([1, *(block.size for block in self.model.blocks)])
+        for block, theta in zip(self.model.blocks, np.split(self.model.theta, boundaries)[1:-1], strict=True):
+            strengths[block.term.fields[0]] += float(np.vdot(theta, theta)) / block.size
+        fields = [field for field in self._fields if field in strengths and self._specification.may_interact(field)]
+        narrow = [field for field in fields if self._factory.get_main_block(field).size <= _MAX_MARGIN_LEVELS]
         strongest = set(sorted(narrow, key=lambda field: -strengths[field])[:_MAX_SCREENED_FIELDS])
         knot_count = self._specification.margin_knot_count
         margins = (self._factory.make_margin(field, knot_count) for field in narrow if field in strongest)
@@ -152,28 +179,28 @@ class _Search:
     def _margin_columns(self) -> list[Floats]:
         return [self._encode_block(margin) for margin in self._margins]
 
-    def _get_used_fields(self) -> set[frozenset[str]]:
-        """The fields of each spline and interaction in the model."""
-        return {frozenset(block.term.fields) for block in self.model.blocks[len(self._factory.linear_blocks) :]}
-
     def _encode_block(self, block: Block) -> Floats:
-        return self._factory.encode_block(block, self._imputed)
+        return self._factory.encode_block(block, self._values, self._imputed)
 
     def _compute_surplus(self, candidate: Candidate) -> float:
         return candidate.log_bayes_factor - self._compute_threshold(candidate.block)
 
     def _compute_threshold(self, block: Block) -> float:
         if not isinstance(block.term, Interaction):
-            return self._min_evidence + _FIELD_MULTIPLE * math.log(max(1, len(self._fields) / _FEW_FIELDS))
+            return self._curve_threshold
         return self._min_evidence + _PAIR_MULTIPLE * math.log(math.comb(len(self._margins), 2))
 
     def _has_room(self, block: Block) -> bool:
         if block.size * (self._specification.class_count - 1) > _MAX_BLOCK_PARAMETERS:
             return False
-        terms = [each.term for each in (*self.model.blocks[len(self._factory.linear_blocks) :], block)]
-        if isinstance(block.term, Interaction) and sum(len(term.fields) > 1 for term in terms) > _MAX_INTERACTIONS:
+        interaction_count = sum(isinstance(each.term, Interaction) for each in self.model.blocks)
+        if isinstance(block.term, Interaction) and interaction_count >= _MAX_INTERACTIONS:
             return False
-        return self._specification.count_weights(terms) <= self._spare_weight_count
+        return self._count_spare_weights(block) >= 0
+
+    def _count_spare_weights(self, *added: Block) -> int:
+        terms = list_terms([*self.model.blocks, *added])
+        return self._specification.config.max_weights - self._specification.count_weights(terms)
 
     def _prune_blocks(self) -> None:
         """Remove the blocks that the refit no longer supports, the weakest first."""

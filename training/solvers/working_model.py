@@ -78,7 +78,6 @@ class WorkingModel:
         """Alternate penalty updates and refits, until a refit would hardly lower the cost."""
         if self._added_columns:
             self._design, self._added_columns = self._design.append_columns(*self._added_columns), []
-        self._learn_penalties()
         for _ in range(_MAX_REFITS):
             solver = NewtonSolver(
                 self._theta, self._expand_penalties(), is_exact=False, hessian=self.hessian, reuse_count=MAX_ITERATIONS

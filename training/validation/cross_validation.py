@@ -47,13 +47,17 @@ def choose_repeat_count(specification: ModelSpecification, rows: TrainingSet) ->
 def cross_validate(
     specification: ModelSpecification,
     rows: TrainingSet,
+    fit: Fit,
     repeat_count: int,
     report_progress: ProgressCallback,
     *,
     nests_threshold: bool,
 ) -> HeldOut:
-    """For rows in memory. With `nests_threshold`, a fold's threshold comes from a cross-validation inside it."""
-    validator = _Validator(specification, rows, report_progress)
+    """Validate `fit`, whose rows are in memory.
+
+    With `nests_threshold`, a fold's threshold comes from a cross-validation inside it.
+    """
+    validator = _Validator(specification, rows, fit, report_progress)
     predictions, sketches = [], []
     for repeat in range(repeat_count):
         split = validator.split_rows(rows.sample)
@@ -86,9 +90,11 @@ def cross_validate_stream(
 
 
 class _Validator:
-    def __init__(self, specification: ModelSpecification, rows: TrainingSet, report_progress: ProgressCallback) -> None:
+    def __init__(
+        self, specification: ModelSpecification, rows: TrainingSet, fit: Fit, report_progress: ProgressCallback
+    ) -> None:
         self._specification, self._rows = replace(specification, is_fold=True), rows
-        self._report_progress = report_progress
+        self._fit, self._report_progress = fit, report_progress
         self._rng = np.random.default_rng(specification.config.seed)
         self.penalised_fold_count = 0
 
@@ -119,7 +125,7 @@ class _Validator:
         """The model, and whether it needed the default penalty in place of none."""
         rows = self._rows.with_batch(split.take_training_rows(fold))
         try:
-            return fit_model(self._specification, rows).model, False
+            return fit_model(self._specification, rows, self._fit).model, False
         except NoFiniteFitError:
             return fit_model(self._specification.with_config(l2=DEFAULT_L2), rows).model, True
 

@@ -38,7 +38,7 @@ def find_warnings(model: ModelArtifact, held_out: HeldOut, degrees_of_freedom: f
     rarest, event_count = min(training.class_counts.items(), key=lambda item: item[1])
     # A learnt penalty already fits the size of each term to the rows, so such a term counts once.
     term_count = round(degrees_of_freedom / (len(model.classes) - 1))
-    if training.terms == "auto":
+    if training.terms != "linear":
         term_count = min(term_count, len(model.encoding.terms))
     if event_count < _EVENTS_PER_TERM * term_count:
         warnings.append(

@@ -7,6 +7,7 @@ import pandas as pd
 
 import logitserve
 from logitserve.model.coefficients import compute_coefficients
+from logitserve.training.estimators.additive import AdditiveLogisticClassifier
 from logitserve.training.loading import open_dataset
 from logitserve.training.schema.config import load_config
 
@@ -25,6 +26,10 @@ def simulate_table(row_count, compute_logits, seed=0, number_count=3):
 def open_table_dataset(table, **columns):
     with open_dataset("m", load_config(None, table, {"target": "y", **columns}), None, lambda note: None) as dataset:
         yield dataset
+
+
+def fit_estimator(table, **options):
+    return AdditiveLogisticClassifier(**options).fit(table.drop(columns="y"), table.y)
 
 
 def train_model(table, target="y", **options):

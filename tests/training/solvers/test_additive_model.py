@@ -12,15 +12,11 @@ from logitserve.training.estimators.additive import AdditiveLogisticClassifier
 from logitserve.training.solvers import selection
 from logitserve.training.solvers.knots import Distribution
 from logitserve.training.training_summary import describe_results
-from tests.training.solvers.tables import list_terms, simulate_table, train_model
+from tests.training.solvers.tables import fit_estimator, list_terms, simulate_table, train_model
 
 
 def compute_logits(x):
     return 2 * np.sin(2 * x.a) + x.b + 1.5 * x.c * (x.kind == "y")
-
-
-def fit_estimator(table, **options):
-    return AdditiveLogisticClassifier(**options).fit(table.drop(columns="y"), table.y)
 
 
 TABLE = simulate_table(2000, compute_logits, seed=2, number_count=4)

@@ -119,7 +119,7 @@ def compute_mean(table: ScoreTable, values: Floats, mask: Booleans) -> Statistic
 def compute_variance(table: ScoreTable, influences: Floats, *, is_clustered: bool) -> float:
     if not is_clustered:
         return float(table.variance_weights @ np.square(influences))
-    sums = np.bincount(np.unique(table.clusters, return_inverse=True)[1], table.variance_weights * influences)
+    sums = np.bincount(table.cluster_indices, table.variance_weights * influences)
     variance = float(sums @ sums)
     if (cluster_count := len(sums)) == 1:
         return _compute_unclustered_variance(table, influences)
@@ -181,9 +181,9 @@ def _summarize_statistic(statistic: Statistic, noise_share: float, is_clustered:
     variance = compute_variance(table, statistic.influences, is_clustered=is_clustered)
     row_count = unit_count = float(table.counts[statistic.support].sum())
     if is_clustered:
-        unit_count = len(np.unique(table.clusters[statistic.support]))
+        unit_count = int(np.count_nonzero(np.bincount(table.cluster_indices[statistic.support])))
         unclustered_variance = _compute_unclustered_variance(table, statistic.influences)
-        if len(np.unique(table.clusters)) < FEW_CLUSTERS:
+        if table.cluster_indices.max() + 1 < FEW_CLUSTERS:
             variance = max(variance, unclustered_variance)
         if variance > unclustered_variance:  # The design effect inflates the estimation noise too.
             noise_share *= variance / unclustered_variance

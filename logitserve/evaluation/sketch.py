@@ -43,6 +43,11 @@ class ScoreTable:
         """Dense ranks of the logits. Entries of one bin tie."""
         return np.unique(_assign_bins(self.logits) if self.is_binned else self.logits, return_inverse=True)[1]
 
+    @cached_property
+    def cluster_indices(self) -> Integers:
+        """The clusters, numbered from 0 without gaps."""
+        return np.unique(self.clusters, return_inverse=True)[1]
+
     def sum_by_rank(self, mask: Booleans) -> Floats:
         return np.bincount(self.ranks, self.weights * mask).astype(float)
 
@@ -58,7 +63,10 @@ class ScoreTable:
         if row_count * max(4, class_count) <= 4 * MAX_EXACT_ROWS:
             return self
         buckets = self.clusters % max(32, 256 // class_count)
-        keys = ((buckets * _BIN_COUNT + _assign_bins(self.logits)) * 2 + self.is_positive) * 2 + self.is_predicted
+        bins = _assign_bins(self.logits)
+        bins -= bins.min(initial=_BIN_COUNT)  # The range of the keys, and so the time, follows that of the bins in use.
+        bin_count = bins.max(initial=0) + 1
+        keys = ((buckets * bin_count + bins) * 2 + self.is_positive) * 2 + self.is_predicted
         is_used = np.bincount(keys) > 0  # linear in the entries, where np.unique would sort them
         unique, indices = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
         logit_sums, counts, weights, variance_weights = (
@@ -66,7 +74,7 @@ class ScoreTable:
             for column in (self.logits * self.weights, self.counts, self.weights, self.variance_weights)
         )
         return ScoreTable(
-            clusters=unique // (4 * _BIN_COUNT),
+            clusters=unique // (4 * bin_count),
             is_positive=unique & 2 > 0,
             is_predicted=unique & 1 > 0,
             logits=logit_sums / weights,

@@ -1,4 +1,4 @@
-"""Products with a design matrix whose wide terms stay sparse."""
+"""Products with a design matrix whose wide terms stay sparse. Only such a matrix imports scipy, which is slow."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from logitserve.model.design import Design
 from logitserve.model.encoding import Encoder
@@ -86,6 +85,8 @@ class DesignMatrix:
             gram = np.asarray(self.dense.T @ (self.dense * row_weights[:, None]), dtype=float)
         if self.order is None:
             return Gram(gram)
+        from scipy import sparse
+
         entries = self.sparse.data * row_weights.repeat(np.diff(self.sparse.indptr))
         weighted = sparse.csc_array((entries, self.sparse.indices, self.sparse.indptr), shape=self.sparse.shape[::-1])
         return Gram(gram, weighted @ self._row_major_dense, weighted.tocsr() @ self.sparse, self.order)
@@ -105,6 +106,8 @@ class DesignMatrix:
         return replace(self, dense=self.dense.astype(dtype, copy=False), sparse=converted)
 
     def to_csr(self) -> Any:
+        from scipy import sparse
+
         dense = sparse.csr_array(self.dense)
         return dense if self.order is None else sparse.hstack([dense, self.sparse], format="csr")[:, self.order]
 
@@ -145,6 +148,8 @@ class MatrixEncoder:
         dense = self._scatter_narrow_terms(design) if self._needs_scatter else design.dense
         if not self.sparse_count:
             return DesignMatrix(dense)
+        from scipy import sparse
+
         indices = self._order.take(design.indices[:, self._wide_entries]) - self.dense_count
         row_starts = np.arange(len(values) + 1) * len(self._wide_entries)
         arrays = design.entries[:, self._wide_entries].ravel(), indices.ravel(), row_starts

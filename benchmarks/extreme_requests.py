@@ -44,6 +44,7 @@ def iterate_json_requests() -> Iterator[tuple[str, Workload]]:
         Workload("/v2/models/wide/infer", [serialize_json({"inputs": [tensor]})]),
     )
     yield "100,000 rows to `/invocations`", make_instances(100_000)
+    yield "6 MB of arrays to `/invocations`", make_instances(314_000)
 
 
 def make_instances(row_count: int) -> Workload:
@@ -54,6 +55,8 @@ def iterate_file_requests() -> Iterator[tuple[str, Workload]]:
     header = ",".join(FIELDS).encode()
     yield "100,000 CSV rows", make_csv_workload(BATCH, 100_000)
     yield "the same, every value invalid", _make_upload(header + b"\nx,x,x,x,x,x,x,x,x" * 100_000)
+    payload = Workload("/invocations", [b"1,1,1,1,1,1,1,1,1\n" * 349_000], {"Content-Type": "text/csv"})
+    yield "6 MB of CSV to `/invocations`", payload
     yield "30 MB of CSV rows", _make_upload(header + b"\n1,1,1,1,1,1,1,1,1" * 1_700_000)
     yield "30 MB of empty lines", _make_upload(header + b"\n" * 30_000_000)
     yield "32 lines of a million commas", _make_upload((b"," * 1_000_000 + b"\n") * 32)

@@ -1,5 +1,6 @@
 """The contracts of SageMaker, MLflow and Vertex AI. The expected values come from /predict."""
 
+import asyncio
 import io
 import json
 import shutil
@@ -11,6 +12,12 @@ import httpx
 import pandas as pd
 import pytest
 
+from logitserve.app.main import create_app
+from logitserve.app.settings import Settings
+from logitserve.model.encoding import Encoding
+from logitserve.model.features import Category
+from logitserve.model.terms import Levels
+from tests.app.apps import open_client, store_model
 from tests.support.commands import CHURN, build_environment
 from tests.support.servers import serve
 
@@ -120,6 +127,34 @@ def test_csv_gives_json_unless_csv_is_accepted(exam_client):
 def test_a_table_with_no_header_must_have_exactly_the_fields(exam_client, text):
     response = exam_client.post("/invocations", content=text, headers={"Content-Type": "text/csv"})
     assert response.status_code == 422 and "expected exactly these 2: mark1, mark2" in response.text
+
+
+@pytest.mark.parametrize("text", ["70,70\n,\n60,60\n", "Marks\n70,70\n60,60\n"])
+def test_no_line_of_a_table_with_no_header_is_skipped(exam_client, text):
+    response = exam_client.post("/invocations", content=text, headers={"Content-Type": "text/csv"})
+    assert response.status_code == 422 and "an earlier line is blank or is not a row" in response.text
+
+
+def test_a_first_row_of_only_text_is_not_taken_for_a_header(directory):
+    plan = Category(name="plan", label="Plan", levels=["Monthly", "Yearly"], reference="Monthly")
+    encoding, example = Encoding(terms=[Levels.from_feature(plan)]), {"plan": "Monthly"}
+    weights = [[0.0] * encoding.column_count]
+    store_model(
+        directory,
+        "plans",
+        features=[plan],
+        encoding=encoding,
+        example=example,
+        weights=weights,
+        covariance=None,
+        histograms={},
+    )
+
+    async def count_predictions(text):
+        async with open_client(create_app(Settings(models=directory, default_model="plans"))) as client:
+            return len((await client.post("/invocations", content=text)).json()["predictions"])
+
+    assert [asyncio.run(count_predictions(header + "Monthly\nYearly\n")) for header in ("", "Plan\n")] == [2, 2]
 
 
 def test_a_flat_array_is_one_row(exam_client):

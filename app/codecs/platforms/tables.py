@@ -12,7 +12,9 @@ from logitserve.app.inference import Inference, Rows
 from logitserve.app.registry.loaded_model import LoadedModel
 from logitserve.exceptions import InputError
 from logitserve.model.names import format_list
+from logitserve.scoring.layout import list_expected_names
 from logitserve.scoring.scorer import Scorer
+from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch, Table, build_frame
 from logitserve.tables.writers.delimited import CsvWriter
 
@@ -25,15 +27,32 @@ class PlatformTableCodec(TableCodec[bytes]):
         self._output = output
 
     def iterate_table(self, table: Table) -> Chunks[RecordBatch]:
-        model, row_count = self.loaded.model, 0
-        if table.names is None:
-            _name_columns(table, [feature.name for feature in model.features])
+        """With no header, nothing is inferred: a platform drops the notes, and each part of a file could differ."""
+        upload, features = self.upload, self.loaded.model.features
+        has_names = any(table.find_column(name) is not None for name in list_expected_names(features))
+        if has_names or (table.delimiter is None and table.sheet is None):  # Parquet always has names.
+            yield from self._iterate_batches(table, has_header=True)
+            return
+        fields = [feature.name for feature in features]
+        if table.column_count != len(fields):
+            raise InputError(
+                f"The table has {table.column_count:,} columns and no header row that names a field, expected exactly "
+                f"these {len(fields):,}: {format_list(fields, 40)}. Remove any id or label, or add a header row."
+            )
+        # Its first row may have been taken for a header, as one of only text is.
+        options = upload.options.model_copy(update={"columns": ",".join(fields)})
+        with open_table(upload.body, options, (), limits=upload.limits) as named_table:
+            yield from self._iterate_batches(named_table, has_header=False)
+
+    def _iterate_batches(self, table: Table, *, has_header: bool) -> Chunks[RecordBatch]:
         self.scorer = Scorer.for_table(table, self.loaded.predictor, self.upload.options, format_query)
-        for batch in table.batches:
+        row_count = 0
+        for batch in filter(len, table.batches):
             row_count += len(batch)
-            self.upload.limits.check_output(row_count * len(model.classes) * _MIN_BYTES_PER_CLASS)
-            if len(batch):
-                yield [batch]
+            self.upload.limits.check_output(row_count * len(self.loaded.model.classes) * _MIN_BYTES_PER_CLASS)
+            if not has_header and batch.positions[-1] != row_count:  # The results would not line up with the input.
+                raise InputError(f"{batch.locate(-1)}: an earlier line is blank or is not a row. Remove it.")
+            yield [batch]
         if not row_count:
             raise InputError("The table has a header, but no rows.")
 
@@ -51,13 +70,3 @@ class PlatformTableCodec(TableCodec[bytes]):
 
     def build_response(self) -> Response:
         return self._output.build_response()
-
-
-def _name_columns(table: Table, fields: list[str]) -> None:
-    """Nothing is inferred, since a platform drops the note that says so, and each part of a file could differ."""
-    if table.column_count != len(fields):
-        raise InputError(
-            f"The table has no header row and {table.column_count:,} columns, expected exactly these {len(fields):,}: "
-            f"{format_list(fields, 40)}. Remove any id or label, or add a header row."
-        )
-    table.names = table.header = fields

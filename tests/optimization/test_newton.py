@@ -38,3 +38,17 @@ def test_a_constrained_fit_from_any_start_equals_a_bounded_quasi_newton_fit(seed
     expected = minimize(compute_cost, np.zeros(7), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     assert solver.is_converged
     np.testing.assert_allclose(solver.theta[:, 0], expected.x, atol=1e-6)
+
+
+@pytest.mark.parametrize("class_count", [2, 5])
+def test_reusing_hessians_reaches_the_same_optimum_and_ends_on_its_hessian(class_count):
+    rng = np.random.default_rng(0)
+    design = DesignMatrix(sm.add_constant(rng.normal(size=(400, 8))))
+    logits = design.dense @ rng.normal(size=(9, class_count))
+    labels, start = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1), np.zeros((9, class_count - 1))
+    expected, reusing = (NewtonSolver(start, np.ones(start.size), is_exact=True, reuse_count=n) for n in (0, 20))
+    for solver in (expected, reusing):
+        minimize_loss(solver, design, labels, np.ones(400))
+    assert reusing.is_converged
+    np.testing.assert_allclose(reusing.theta, expected.theta, atol=1e-9)
+    np.testing.assert_allclose(reusing.hessian, expected.hessian, atol=1e-4)

@@ -23,8 +23,8 @@ def simulate_table(row_count, compute_logits, seed=0, number_count=3):
 
 
 @contextmanager
-def open_table_dataset(table, **columns):
-    with open_dataset("m", load_config(None, table, {"target": "y", **columns}), None, lambda note: None) as dataset:
+def open_table_dataset(table, config=None, **columns):
+    with open_dataset("m", load_config(config, table, {"target": "y", **columns}), None, lambda note: None) as dataset:
         yield dataset
 
 

@@ -164,3 +164,9 @@ def test_every_inner_knot_has_five_rows_on_each_side_and_discloses_none(seed, ro
     assert (knots[0], knots[-1]) == (column.min(), column.max()) and (np.diff(knots) > 0).all()
     assert all(np.count_nonzero(column == knot) not in range(1, 5) for knot in knots[1:-1])
     assert len(knots) == 2 or np.bincount(np.searchsorted(knots[1:-1], column)).min() >= 5
+
+
+def test_a_wide_table_gets_its_few_curves_through_screening():
+    table = simulate_table(1500, lambda x: 2 * np.abs(x.a) - 1.6 + np.sin(3 * x.b), number_count=2)
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 70))).add_prefix("x")
+    assert list_terms(fit_estimator(table.join(noise)).terms_, "spline") == {"a", "b"}

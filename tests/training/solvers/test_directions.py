@@ -109,3 +109,15 @@ def test_a_field_with_cuts_is_a_step_function_in_its_interactions_too():
 def test_an_impossible_combination_is_rejected(options, message):
     with pytest.raises(OptionError, match=message):
         train_model(TABLE, **options)
+
+
+def test_intervals_cover_where_the_truth_lies_on_its_bounds():
+    def compute_logits(x):
+        return 1.5 * np.maximum(x.a, 0) - 1
+
+    rows, coverages = simulate_table(500, compute_logits, seed=99), []
+    for seed in range(5):
+        model = train_model(simulate_table(1100, compute_logits, seed), increasing=["a", "b"], decreasing="c")
+        predictions = model.predict(rows, notify=list)
+        coverages.append(expit(compute_logits(rows)).between(predictions.low_1, predictions.high_1).mean())
+    assert np.mean(coverages) > 0.9

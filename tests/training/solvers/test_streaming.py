@@ -80,3 +80,17 @@ def test_separation_is_reported_from_a_stream():
 def test_an_in_memory_trainer_collects_the_stream():
     streamed, expected = train_both_ways(TABLE.head(900), TrainingConfig(trainer="gd"), sample_size=100)
     np.testing.assert_allclose(get_estimates(streamed), get_estimates(expected), atol=1e-8)
+
+
+@pytest.mark.parametrize("terms", ["auto", "linear", "scorecard"])
+def test_streamed_directions_cuts_and_codes_equal_those_in_memory(terms):
+    table = TABLE.assign(b=np.where(TABLE.index % 10, np.exp(TABLE.b), -7), c=TABLE.a + TABLE.index % 3)
+    columns = {"b": {"special": [-7], "transform": "log"}, "c": {"cuts": [0, 1, 2], "effect": "decreasing"}}
+    with open_table_dataset(table, config={"column": columns}) as dataset:
+        config = TrainingConfig(terms=terms, increasing=["a"])
+        streamed, expected = (
+            pipeline.train_model("m", each, config).artifact for each in (stream_dataset(dataset, 3000), dataset)
+        )
+    assert streamed.encoding.directions.items() >= {"a": "increasing", "c": "decreasing"}.items()
+    np.testing.assert_allclose(streamed.weights, expected.weights, atol=1e-7)
+    assert streamed.metrics["log_loss"].value == pytest.approx(expected.metrics["log_loss"].value, abs=0.01)

@@ -79,6 +79,7 @@ class ColumnKeywords(TypedDict, total=False):
     drop: Names
     keep: Names
     category: Names
+    date: Names
     reference: Names
     count: str | None
     weight: str | None

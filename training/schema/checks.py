@@ -13,23 +13,26 @@ from logitserve.training.schema.assembly import DecodedRows
 from logitserve.training.schema.outliers import find_outliers
 from logitserve.training.schema.parse_errors import check_extra_header_rows, describe_invalid_cells, describe_outliers
 from logitserve.training.schema.row_decoder import RowDecoder
-from logitserve.training.schema.target_leakage import find_leak
+from logitserve.training.schema.target_leakage import find_date_leaks, find_leak
 
 _MAX_SUGGESTED_LEVELS = 30
 
 
 def find_problems(table: Table, rows: RowDecoder, decoded: DecodedRows) -> Iterator[Problem]:
     """The first problem of each column. Keeping a column overrules all but an invalid cell."""
+    is_decoded = not np.isinf(decoded.totals.maxima).any()
+    date_leaks = dict(find_date_leaks(list(rows.features.values()), decoded.sample)) if is_decoded else {}
     for i, (index, feature) in enumerate(rows.features.items()):
         name, column = rows.names[index], feature.mask_special(decoded.sample.values[:, i])
         extremes = decoded.totals.minima[i], decoded.totals.maxima[i]
-        if isinstance(feature, Number) and (extremes[0] < feature.bounds[0] or extremes[1] > feature.bounds[1]):
-            check_extra_header_rows(table)
+        if extremes[0] < feature.bounds[0] or extremes[1] > feature.bounds[1]:
+            if feature.is_number:
+                check_extra_header_rows(table)
             options = ["category", "drop"] if len(np.unique(column)) <= _MAX_SUGGESTED_LEVELS else ["drop"]
             yield describe_invalid_cells(table, rows, index, feature, [Option(option, name) for option in options])
         elif rows.roles.columns[index].keep:
             continue
-        elif leak := find_leak(feature, decoded.sample, i):
+        elif leak := date_leaks.get(feature.name) or find_leak(feature, decoded.sample, i):
             message = Message(
                 t"{name} {leak}, so it probably restates the target. "
                 t"Pass {Option('drop', name)} or, if it is really known beforehand, {Option('keep', name)}."

@@ -13,6 +13,7 @@ from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.names import format_list
 from logitserve.training.schema import patterns
 from logitserve.training.schema.column_profile import ColumnProfile
+from logitserve.training.schema.dates import holds_dates, may_hold_dates
 from logitserve.training.schema.identifiers import (
     FEW,
     MANY,
@@ -24,7 +25,6 @@ from logitserve.training.schema.identifiers import (
     may_number_kinds,
 )
 from logitserve.training.schema.options import ColumnConfig
-from logitserve.training.schema.times import holds_dates, may_hold_dates
 
 _MAX_LEVEL_COUNT = 100_000
 _NUMBER_WITH_TEXT = r"^\W{0,2}\d[\d.,]*([/']\d{1,3})?\D{0,12}$"
@@ -33,7 +33,7 @@ _CHOICES = r"^[1-9]?\d([,;|] ?[1-9]?\d)*$"
 
 @dataclass(frozen=True)
 class ColumnType:
-    kind: Literal["number", "category", "id", "excluded"]
+    kind: Literal["number", "category", "date", "id", "excluded"]
     reason: MessageLike = ""  # why it is no feature, or why its numbers are levels
 
 
@@ -46,10 +46,12 @@ def infer_column_type(column: ColumnProfile, config: ColumnConfig) -> ColumnType
         return ColumnType("excluded", "it has no name")
     if not len(column.texts):
         return ColumnType("excluded", column.describe_emptiness())
+    if config.declared_type == "date":
+        return ColumnType("date")
     if not (config.is_kept or config.is_quantity) and (exclusion := _find_exclusion(column)):
         if config.role is None:
             return exclusion
-        options = t"Pass {Option('keep', label)} or {Option('drop', label)}."
+        options = t"Pass {Option('date' if holds_dates(column) else 'keep', label)} or {Option('drop', label)}."
         raise make_column_error(label, t"{label} is a feature in the config, but {exclusion.reason}. {options}")
     if config.declared_type is None and not config.keep and (reason := _find_code_evidence(column)):
         return ColumnType("category", reason)

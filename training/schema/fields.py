@@ -7,6 +7,7 @@ from logitserve.model.features import Category, Feature, Number
 from logitserve.model.names import format_list, format_row_count
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.columns import make_column_error
+from logitserve.training.schema.dates import infer_date
 from logitserve.training.schema.levels import MIN_LEVEL_ROWS, LevelCounts, build_category
 from logitserve.training.schema.options import ColumnConfig
 
@@ -24,6 +25,8 @@ def build_feature(
     keys = config.model_dump(include={"description", "reason"}, exclude_none=True)
     keys |= {"name": name, "label": config.label or label, "nullable": previous is not None and previous.nullable}
     keys["column"] = None if keys["label"] == label else label
+    if config.declared_type == "date":
+        return infer_date(column, config, missing=missing, **keys), ""
     if counts is None:
         if config.reference is not None:
             message = t"{label} has a reference level, but is no category. Pass {Option('category', label)} too."

@@ -13,7 +13,7 @@ from logitserve.tables.sources import open_table
 from logitserve.training.schema.config import Config
 from logitserve.training.schema.config_text import format_column, format_keys, format_options, is_key
 from logitserve.training.schema.dataset_summary import describe_feature
-from logitserve.training.schema.roles import SHORTHANDS
+from logitserve.training.schema.roles import SHORTHANDS, parse_shorthand
 from logitserve.training.schema.type_inference import Schema, infer_schema
 
 
@@ -66,8 +66,10 @@ def _format_as_keys(options: OptionGroup) -> str:
     for option in options:
         if option.name in ("missing", "map"):
             keys[option.name].append(option.value)
+        elif option.name in SHORTHANDS:
+            keys |= parse_shorthand(option.name, str(option.value))[1]
         else:
-            keys |= SHORTHANDS.get(option.name, {option.name: option.value})
+            keys[option.name] = option.value
     return " and ".join(f"`{_format_key(key, value)}`" for key, value in keys.items())
 
 

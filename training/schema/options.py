@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from logitserve.model.features.date import check_date_format
 from logitserve.model.names import to_snake_case
 from logitserve.options import Options, Repeatable
 
@@ -14,7 +15,8 @@ class ColumnConfig(Options):
     """A `[column.NAME]` table of the config. A key that is not given is inferred."""
 
     role: Role | None = None
-    type: Literal["number", "category", "boolean"] | None = None
+    type: Literal["number", "category", "boolean", "date"] | None = None
+    format: str | None = None
     name: str | None = Field(default=None, min_length=1)
     label: str | None = Field(default=None, min_length=1)
     description: str | None = None
@@ -36,6 +38,12 @@ class ColumnConfig(Options):
             raise ValueError(f'name must be in snake_case, as in "{name}"')
         if self.min is not None and self.max is not None and self.min >= self.max:
             raise ValueError(f"min must be below max, got min={self.min:g} and max={self.max:g}")
+        if self.format is not None:
+            check_date_format(self.format)
+        if self.declared_type == "date" and (self.number_keys or self.effect or self.reference):
+            raise ValueError(f"a date cannot have the key {[*self.number_keys, 'effect or reference'][0]}")
+        if self.format is not None and self.declared_type != "date":
+            raise ValueError(f"format is for dates, got the type {self.declared_type}")
         return self
 
     @property
@@ -45,7 +53,7 @@ class ColumnConfig(Options):
 
     @property
     def declared_type(self) -> str | None:
-        return self.type or ("number" if self.number_keys else None)
+        return self.type or ("number" if self.number_keys else "date" if self.format else None)
 
     @property
     def is_quantity(self) -> bool:
@@ -70,9 +78,16 @@ class ColumnOptions(Options):
     drop: Repeatable = Field(default=[], title="COLUMN", description="Exclude a column. Repeatable.")
     keep: Repeatable = Field(default=[], title="COLUMN", description="Use a column that would be excluded. Repeatable.")
     category: Repeatable = Field(default=[], title="COLUMN", description="Read its values as levels. Repeatable.")
+    date: Repeatable = Field(
+        default=[],
+        title="COLUMN[=FORMAT]",
+        description="Use a date that is known before the prediction. FORMAT is as for strptime. Repeatable.",
+    )
     reference: Repeatable = Field(
         default=[], title="COLUMN=LEVEL", description="The level that odds ratios compare with. Repeatable."
     )
     count: str | None = Field(default=None, title="COLUMN", description="Frequency weights: how often a row occurs.")
     weight: str | None = Field(default=None, title="COLUMN", description="Sampling weights, with robust errors.")
-    time: str | None = Field(default=None, title="COLUMN", description="Validate on later rows, by this column.")
+    time: str | None = Field(
+        default=None, title="COLUMN[=FORMAT]", description="Validate on later rows, by this column."
+    )

@@ -10,7 +10,7 @@ import polars as pl
 
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option
-from logitserve.model.features import Number
+from logitserve.model.features import Feature, Number
 from logitserve.model.names import truncate_text
 from logitserve.model.validation import describe_invalid_value, find_invalid_values
 from logitserve.tables.decoder import format_text
@@ -28,7 +28,7 @@ class Cell(NamedTuple):
 
 
 def describe_invalid_cells(
-    table: Table, rows: RowDecoder, index: int, feature: Number, alternatives: Sequence[Option] = ()
+    table: Table, rows: RowDecoder, index: int, feature: Feature, alternatives: Sequence[Option] = ()
 ) -> Problem:
     """The first censored or else invalid cell. The options cover every other invalid spelling too, if there are few."""
     cells = _find_cells(table, rows, index, feature, None)
@@ -73,7 +73,7 @@ def check_extra_header_rows(table: Table) -> None:
         )
 
 
-def _find_cells(table: Table, rows: RowDecoder, index: int, feature: Number, values: list[float] | None) -> list[Cell]:
+def _find_cells(table: Table, rows: RowDecoder, index: int, feature: Feature, values: list[float] | None) -> list[Cell]:
     """The first cell with each text that is one of `values` or, for None, invalid."""
     cells: dict[str, Cell] = {}
     for found in table.batches.map(partial(_find_batch_cells, rows, index, feature, values)):
@@ -83,7 +83,7 @@ def _find_cells(table: Table, rows: RowDecoder, index: int, feature: Number, val
 
 
 def _find_batch_cells(
-    rows: RowDecoder, index: int, feature: Number, values: list[float] | None, records: RecordBatch
+    rows: RowDecoder, index: int, feature: Feature, values: list[float] | None, records: RecordBatch
 ) -> list[Cell]:
     records = rows.select_records(records)
     decoded = rows.get_decoder(index).decode_feature(feature, records.get_column(index))

@@ -103,7 +103,9 @@ class Recipe:
 
     def _select_features(self, config: Config, served: Sequence[Feature]) -> list[Feature]:
         options, missing = config.options, config.reading.missing
-        fixed: list[object] = [Option(name) for name in ("keep", "category", "reference") if getattr(options, name)]
+        fixed: list[object] = [
+            Option(name) for name in ("keep", "category", "date", "reference") if getattr(options, name)
+        ]
         fixed += [key for column in config.columns.values() for key in column.model_fields_set - {"role"}]
         if fixed:
             raise InputError(t"{self.name} has fixed columns. To use {fixed[0]}, train under another name.")

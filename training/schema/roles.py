@@ -4,6 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
 from logitserve.exceptions import InputError
 from logitserve.messages import Option
 from logitserve.model.names import format_list
@@ -21,6 +23,7 @@ SHORTHANDS: dict[str, dict[str, Any]] = {
     **{role: {"role": role} for role in _SINGLE_ROLES},
     "keep": {"keep": True},
     "category": {"type": "category", "keep_rare_levels": True},
+    "date": {"role": "feature", "type": "date"},
 }
 
 
@@ -49,16 +52,24 @@ def resolve_roles(table: Table, config: Config, target: int) -> Roles:
     declared = {
         i: {key: value for key, value in keys._asdict().items() if value} for i, keys in table.declarations.items()
     }
-    for layer in (declared, _expand(table, config.file_shorthands), tables, _expand(table, config.shorthands)):
+    for layer, shorthands in ((declared, config.file_shorthands), (tables, config.shorthands)):
         _apply_layer(settings, layer)
+        _apply_layer(settings, _expand(table, shorthands, settings))
     if settings[target].pop("role", "feature") != "feature":
         raise _make_conflict_error(names[target])
     indices = {role: [i for i, keys in enumerate(settings) if keys.get("role") == role] for role in _SINGLE_ROLES}
     for role, found in indices.items():
         if len(found) > 1:
             raise InputError(f"Only one column can have the role {role}, got {format_list([names[i] for i in found])}.")
-    columns = [ColumnConfig(**keys) for keys in settings]
+    columns = list(map(_validate_settings, names, settings, strict=True))
     return Roles(target, columns, *(next(iter(found), None) for found in indices.values()))
+
+
+def _validate_settings(name: str, keys: dict[str, Any]) -> ColumnConfig:
+    try:
+        return ColumnConfig(**keys)
+    except ValidationError as error:
+        raise InputError(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 
 
 def find_column(table: Table, name: str, option: str) -> int:
@@ -79,12 +90,24 @@ def _apply_layer(settings: list[dict[str, Any]], layer: _Layer) -> None:
         keys |= given
 
 
-def _expand(table: Table, options: ColumnOptions) -> _Layer:
+def parse_shorthand(option: str, value: str) -> tuple[str, dict[str, Any]]:
+    """The column that a flag names, and the keys that it stands for."""
+    name, separator, date_format = value.partition("=%") if option in ("date", "time") else (value, "", "")
+    return name, SHORTHANDS[option] | ({"format": f"%{date_format}"} if separator else {})
+
+
+def _expand(table: Table, options: ColumnOptions, settings: list[dict[str, Any]]) -> _Layer:
+    """`settings` hold the earlier layers."""
     layer: _Layer = defaultdict(dict)
-    for option, keys in SHORTHANDS.items():
+    for option in SHORTHANDS:
         value = getattr(options, option)
-        for name in [value] if isinstance(value, str) else value or []:
-            previous = layer[find_column(table, name, option)]
+        for name, keys in (
+            parse_shorthand(option, each) for each in ([value] if isinstance(value, str) else value or [])
+        ):
+            previous = layer[index := find_column(table, name, option)]
+            if option == "date" and (settings[index] | previous).get("role") == "time":  # It is a feature too.
+                previous |= keys | {"role": "time", "keep": True}
+                continue
             # Another role replaces --drop, and --keep adds to it.
             if "role" in previous and (previous["role"] == "ignore") != ("role" in keys) and option != "drop":
                 raise _make_conflict_error(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from logitserve.exceptions import InputError
-from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.model.features import Category, Date, Feature, Floats, Integers
 from logitserve.model.names import normalize_level
 from logitserve.tables.decoder import Decoder, format_text
 from logitserve.tables.ids import hash_ids
@@ -17,7 +17,6 @@ from logitserve.training.data.dataset import Batch
 from logitserve.training.data.grouping import Components
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.schema.roles import Roles
-from logitserve.training.schema.times import TimeFormat
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class RowDecoder:
     spelling: Sequence[str]
     seed: int
     uses_every_row: bool = False
-    time_format: TimeFormat | None = None
+    time_date: Date | None = None  # how the column of times writes them, unless it holds numbers
     id_indices: Sequence[int] = ()
     components: Components | None = None  # given several id columns
     features: Mapping[int, Feature] = field(default_factory=dict)  # by column index
@@ -87,10 +86,11 @@ class RowDecoder:
         return decode_weights(records, index, self.names[index], self.decoder, is_count=index == self.roles.count)
 
     def _decode_times(self, records: RecordBatch) -> Floats | None:
-        if self.roles.time is None or self.time_format is None:
+        if self.roles.time is None:
             return None
-        times = self.time_format.decode(records.get_column(self.roles.time), self.decoder)
-        expectation = "a date such as 2024-01-31, or a number"
+        column, date = records.get_column(self.roles.time), self.time_date
+        times = self.decoder.decode_feature(date, column) if date else self.decoder.decode_numbers(column).values
+        expectation = date.expectation if date else "a date such as 2024-01-31, or a number"
         check_cells(records, self.roles.time, self.names[self.roles.time], np.isfinite(times), expectation)
         return times
 

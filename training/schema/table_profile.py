@@ -11,9 +11,9 @@ from logitserve.model.names import format_row_count, normalize_level
 from logitserve.tables.decoder import format_text
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.schema.column_profile import ColumnProfile, Sketch, merge_sketches, sketch_batch
+from logitserve.training.schema.dates import infer_time
 from logitserve.training.schema.roles import Roles
 from logitserve.training.schema.row_decoder import RowDecoder, check_records
-from logitserve.training.schema.times import TimeFormat
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def profile_table(
         whole = ColumnProfile.from_sketch(names[i], sketches[i], rows.get_decoder(i))
         columns[i] = replace(columns[i], unused_count=round(whole.counts.sum() * whole.scale))
     if roles.time is not None:
-        rows = replace(rows, time_format=TimeFormat.infer(columns[roles.time]))
+        rows = replace(rows, time_date=infer_time(columns[roles.time], roles.columns[roles.time]))
     return TableProfile(rows, columns, [_describe_unlabelled(names[roles.target], unlabelled)] if unlabelled else [])
 
 

@@ -1,8 +1,12 @@
 """Columns that reveal the label, such as `alive` beside `survived`, or a claims desk that is blank without a claim."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from logitserve.model.features import Category, Feature, Floats
+from logitserve.model.derived import Deriver, list_date_variables
+from logitserve.model.features import Category, Date, Feature, Floats
 from logitserve.training.data.dataset import Batch
 from logitserve.training.schema.numbering import select_independent_rows
 
@@ -38,6 +42,19 @@ def find_leak(feature: Feature, sample: Batch, index: int) -> str | None:
         if row_count := _count_pure_rows(counts):
             return f"has values that {row_count / counts.sum():.0%} of rows share, each in one class only"
     return None
+
+
+def find_date_leaks(features: Sequence[Feature], sample: Batch) -> Iterator[tuple[str, str]]:
+    """Each date from which a variable derives that reveals the label, and how. Of two dates, it is the later one."""
+    derived = list_date_variables(features, sample.values)
+    variables = replace(sample, values=Deriver(features, derived).append_columns(sample.values))
+    leaking: set[str] = set()
+    for index, variable in enumerate([*features, *derived]):
+        is_open = leaking.isdisjoint(variable.sources) and (isinstance(variable, Date) or variable.sources)
+        if is_open and (leak := find_leak(variable, variables, index)):
+            name = variable.sources[-1] if variable.sources else variable.name
+            leaking.add(name)
+            yield name, f'gives "{variable.label}", which {leak}' if variable.sources else leak
 
 
 def _count_classes(sample: Batch, index: int, row_count: int | None) -> Floats:

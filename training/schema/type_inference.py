@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option, join_messages
 from logitserve.model.artifact import ModelArtifact
@@ -30,6 +32,7 @@ from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.columns import ColumnType, check_frequency_column, infer_column_type
 from logitserve.training.schema.config import Config
 from logitserve.training.schema.config_text import format_config
+from logitserve.training.schema.date_hint import suggest_dates
 from logitserve.training.schema.fields import build_feature
 from logitserve.training.schema.ids import select_ids
 from logitserve.training.schema.levels import LevelCounts
@@ -79,7 +82,8 @@ class Schema:
         if index in rows.features:
             feature = rows.features[index]
             special = feature.special if isinstance(feature, Number) and feature.special else given.special
-            return given.model_copy(update={"role": given.role or "feature", "type": feature.type, "special": special})
+            keys = {"role": given.role or "feature", "special": special}
+            return given.model_copy(update=keys | feature.model_dump(include={"type", "format"}))
         if rows.roles.is_reserved(index):
             return given
         is_id = index in self.list_indices("id") and (index in rows.id_indices or not self.columns[index].repeats)
@@ -89,6 +93,7 @@ class Schema:
 def infer_dataset(table: Table, config: Config, served: ModelArtifact | None) -> Dataset:
     schema = infer_schema(table, config, served)
     notes = [note for index in [None, *schema.types] for note in schema.notes[index]]
+    notes = [note for index, note in enumerate(notes) if note not in notes[index + 1 :]]  # Columns may share one.
     if schema.problems:
         raise InputError(
             *schema.problems, "To answer in a config instead, start from the output of `logitserve inspect`."
@@ -139,6 +144,7 @@ def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> 
         asked = {problem.location for problem in result.problems}
         result.problems += [p for p in find_problems(table, result.rows, result.decoded) if p.location not in asked]
         result.rows = complete_features(result.rows, result.decoded.totals)
+        _add_date_hint(table, config, result, result.decoded)
     return result
 
 
@@ -149,6 +155,16 @@ def _decode_features(table: Table, missing: Sequence[str], served: Sequence[Feat
         schema.rows = select_ids(table, schema.rows, {i: schema.columns[i] for i in schema.list_indices("id")})
     _build_features(table, schema, missing, {feature.name: feature for feature in served})
     return replace(schema, decoded=decode_table(table, schema.rows) if schema.rows.features else None)
+
+
+def _add_date_hint(table: Table, config: Config, schema: Schema, decoded: DecodedRows) -> None:
+    """A column that the user excluded gets no hint, and neither does a table that has an invalid cell."""
+    excluded = {i: schema.columns[i] for i in schema.list_indices("excluded") if not schema.rows.roles.columns[i].role}
+    if not np.isinf(decoded.totals.maxima).any():
+        for index, hint in suggest_dates(
+            table, schema.rows, excluded, decoded.totals.row_count, config.training
+        ).items():
+            schema.notes[index] = [*schema.notes[index], hint]
 
 
 def _find_numbered_ids(schema: Schema) -> dict[int, str]:
@@ -186,7 +202,7 @@ def _build_features(table: Table, schema: Schema, missing: Sequence[str], served
     categories = schema.list_indices("category")
     level_counts = dict(zip(categories, _count_levels(table, schema.rows, categories), strict=True))
     features: dict[int, Feature] = {}
-    for index in schema.list_indices("number", "category"):
+    for index in schema.list_indices("number", "category", "date"):
         column, config = schema.columns[index], schema.rows.roles.columns[index]
         with schema.collect_problems():
             feature, note = build_feature(column, config, level_counts.get(index), missing, served)

@@ -79,6 +79,19 @@ def _parse_format(text: str, date_format: str, first_year: int) -> datetime | No
         return None
 
 
+def check_date_format(date_format: str) -> None:
+    """Raises `ValueError` unless `parse_date` reads back what the format writes."""
+    moment = datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC)
+    try:
+        parsed = parse_date(moment.strftime(date_format), date_format) if re.search("%[YyG]", date_format) else None
+    except re.PatternError:  # A directive is repeated.
+        parsed = None
+    if parsed is None or parsed.date() not in (moment.date(), moment.date().replace(day=1)):
+        raise ValueError(
+            f'format needs a year and a month, as in "%d/%m/%Y", and cannot reorder ISO 8601, got "{date_format}"'
+        )
+
+
 class Date(BaseFeature):
     type: Literal["date"] = "date"
     format: str | None = Field(default=None, description="How files write it, as for strptime. ISO 8601 always works.")

@@ -1,0 +1,101 @@
+"""Dates as features: what is asked, what is derived, and what is never stored."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import logitserve
+from logitserve.exceptions import InputError
+from tests.training.schema.tables import INDICES, cycle_values, join_notes, list_names, read_columns, read_csv
+
+DATES = ["booked", "visit"]
+
+
+def make_visits(row_count=800, seed=0, effect=1.0):
+    """The log-odds rise with the days from a booking to its visit."""
+    rng = np.random.default_rng(seed)
+    booked = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 10**8, row_count), "s")
+    days, x = rng.integers(0, 60, row_count), rng.normal(size=row_count).round(2)
+    labels = rng.logistic(size=row_count) < x + effect * (days - 30) / 12
+    visit = booked.normalize() + pd.to_timedelta(days, "D")
+    return pd.DataFrame({"booked": booked, "visit": visit, "x": x, "y": labels.astype(int)})
+
+
+def test_a_date_is_used_only_when_asked_for_and_the_hint_says_what_it_adds():
+    dataset = read_csv(make_visits())
+    assert list_names(dataset) == ["x"]
+    hint = join_notes(dataset)
+    before, after = map(float, re.search(r"log-loss falls from (\S+) to (\S+)", hint).groups())
+    assert after < 0.85 * before and "Days from booked to visit" in hint and hint.count("would improve") == 1
+    assert list_names(read_csv(make_visits(), date=DATES)) == [*DATES, "x"]
+    assert 'set `role = "feature"` and `type = "date"`' in logitserve.inspect_table("table.csv", target="y").replace(
+        "\n# ", " "
+    )
+
+
+def test_dates_that_are_noise_are_rarely_recommended():
+    hints = [join_notes(read_csv(make_visits(400, seed, effect=0))) for seed in range(20)]
+    assert sum("would improve" in hint for hint in hints) <= 1
+
+
+def test_a_model_derives_the_days_and_stores_no_date(tmp_path):
+    table = make_visits()
+    table.assign(visit=table.visit.dt.strftime("%d %m %Y")).to_csv("visits.csv", index=False)
+    model = logitserve.train("visits.csv", target="y", date=DATES, notify=list)
+    assert [each.name for each in model.artifact.encoding.derived] == ["days(booked,visit)"]
+    # The same rows a century of Gregorian weeks later, and as typed dates, get the same predictions.
+    shifted = table.assign(**{name: table[name] + pd.Timedelta(weeks=5000) for name in DATES})
+    assert model.predict(shifted).probability_1.tolist() == model.predict("visits.csv")["probability_1"].to_list()
+    assert "0 to 59 days after booked" in model.predict(table.assign(visit=shifted.visit)).warnings[0]
+    model.save(tmp_path / "store")
+    for path in (tmp_path / "store").rglob("*.*"):
+        assert not re.search(rb"202[1-4]-\d\d-\d\d|\d\d \d\d 202[1-4]|\b1[67]\d{8}\b", path.read_bytes()), path.name
+
+
+def test_the_estimator_derives_the_days_from_typed_dates():
+    table = make_visits()
+    estimator = logitserve.AdditiveLogisticClassifier().fit(table.drop(columns="y"), table.y)
+    assert {term.name for term in estimator.terms_} == {"x", "days(booked,visit)"}
+    assert estimator.score(table.drop(columns="y").astype({"visit": str}), table.y) > 0.7
+
+
+@pytest.mark.parametrize("option", ["date", "time"])
+def test_the_answer_to_the_question_of_day_or_month_is_a_format(option):
+    columns = {"d": cycle_values("01/02/2024", "02/01/2024", "02/01/2024")}
+    with pytest.raises(InputError, match=f"day and month .* {option}='d=%d/%m/%Y' or {option}='d=%m/%d/%Y'"):
+        read_columns(columns, **{option: "d"})
+    sample = read_columns(columns, **{option: "d=%d/%m/%Y"}).sample
+    seconds = sample.values[:, -1] if option == "date" else sample.times
+    assert pd.to_datetime(np.median(seconds), unit="s") == pd.Timestamp("2024-01-02")
+
+
+def test_a_dotted_month_is_no_decimal_number():
+    months = pd.period_range("2022-03", periods=20, freq="M").repeat(10).strftime("%m.%Y")
+    sample = read_columns({"a": INDICES / 10, "t": months}, time="t").sample
+    assert (np.diff(sample.times[np.argsort(sample.values[:, 0])]) >= 0).all()
+
+
+def test_the_time_may_be_a_date_too():
+    dataset = read_csv(make_visits(), time="booked", date=DATES)
+    assert list_names(dataset) == [*DATES, "x"] and (dataset.sample.times == dataset.sample.values[:, 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (lambda t: t.visit.astype(str).mask(t.index == 498, "2022-2-29"), {}, 'line 500: visit is "2022-2-29"'),
+        (lambda t: t.visit.where(t.y == 1), {}, "visit by its values or its blanks gives the label"),
+        (lambda t: t.visit + pd.to_timedelta(90 * t.y, "D"), {}, 'visit gives "Days from booked to visit", which'),
+        (lambda t: t.x, {}, "visit holds no dates"),
+        (lambda t: t.visit, {"date": "visit=%d/%m"}, "visit: format needs a year"),
+        (lambda t: t.visit, {"date": "visit=%Y-%d-%m"}, "cannot reorder ISO"),
+        (lambda t: t.visit, {"id": "visit"}, "disagree about visit"),
+    ],
+)
+def test_an_invalid_or_leaking_date_is_named_and_never_recommended(change, options, words):
+    table = make_visits(effect=0).assign(visit=change)
+    with pytest.raises(InputError, match=words):
+        read_csv(table, **{"date": DATES} | options)
+    assert "would improve" not in join_notes(read_csv(table))

@@ -1,0 +1,79 @@
+"""The note that names the unused dates that would improve the model."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitserve.exceptions import InputError
+from logitserve.messages import Message, Option
+from logitserve.model.features import Date, Feature, Floats
+from logitserve.model.names import format_list
+from logitserve.tables.dates import build_date_feature, find_date_formats
+from logitserve.tables.table import RecordBatch, Table
+from logitserve.training.data import sampling
+from logitserve.training.data.dataset import Batch
+from logitserve.training.options import TrainingConfig
+from logitserve.training.schema.column_profile import ColumnProfile
+from logitserve.training.schema.row_decoder import RowDecoder
+from logitserve.training.schema.target_leakage import find_date_leaks
+from logitserve.training.solvers.training_set import TrainingSet
+from logitserve.training.validation.date_gain import measure_date_gain
+
+_MAX_ROWS = 10_000
+_MAX_DATES = 8  # The pairs grow with the square of this.
+
+
+def suggest_dates(
+    table: Table, rows: RowDecoder, unused: Mapping[int, ColumnProfile], row_count: int, config: TrainingConfig
+) -> dict[int, Message]:
+    """The note, under the index of each column that it recommends. A date that leaks the label is never among them."""
+    dates = dict([pair for i, column in unused.items() for pair in _read_date(i, column)][:_MAX_DATES])
+    if not dates:
+        return {}
+    rows = replace(rows, features={**rows.features, **dates})
+    sample = sampling.collect_rows(table.batches.cache(partial(_decode_some_rows, rows, row_count // _MAX_ROWS + 1)))
+    features = [_set_nullable(each, x) for each, x in zip(rows.features.values(), sample.values.T, strict=True)]
+    candidates = {date.name: index for index, date in dates.items()}
+    leaks = dict(find_date_leaks(features, sample)).keys() & candidates.keys()
+    kept = [i for i, feature in enumerate(features) if feature.name not in leaks]
+    sample = replace(sample, values=sample.values[:, kept], weights=None)
+    training_set = TrainingSet(sample, len(sample), are_dependent=bool(rows.id_indices)).with_batch(sample)
+    search_config = TrainingConfig(seed=config.seed, max_weights=config.max_weights)
+    gain = None
+    with suppress(InputError):  # The rows are too few to validate, which training itself reports.
+        names = [name for name in candidates if name not in leaks]
+        gain = measure_date_gain([features[i] for i in kept], names, training_set, search_config) if names else None
+    if gain is None:
+        return {}
+    columns = [rows.names[candidates[name]] for name in gain.dates]
+    loss, auc = ([metrics[name].value for metrics in (gain.before, gain.after)] for name in ("log_loss", "auc"))
+    message = Message(
+        f"Dates would improve the model ({format_list(gain.variables, 4)}). On {len(sample):,} rows, held out, "
+        f"log-loss falls from {loss[0]:.3f} to {loss[1]:.3f} and AUC goes from {auc[0]:.3f} to {auc[1]:.3f}. ",
+        t"If {' and '.join(columns)} {'are' if columns[1:] else 'is'} known before the prediction, "
+        t"pass {[Option('date', column) for column in columns]}.",
+    )
+    return {candidates[name]: message for name in gain.dates}
+
+
+def _read_date(index: int, column: ColumnProfile) -> list[tuple[int, Date]]:
+    """Empty if the column holds no dates. Where the day and the month are ambiguous, `train` asks later."""
+    texts = column.texts.to_list()
+    keys = {"name": f"{column.name}#{index}", "label": column.label}
+    return [(index, build_date_feature(texts, date_format, **keys)) for date_format in find_date_formats(texts)[:1]]
+
+
+def _decode_some_rows(rows: RowDecoder, step: int, records: RecordBatch) -> Batch:
+    """Every `step`th row. An invalid date is missing here, and is reported if the user asks for its column."""
+    records = rows.select_records(records)
+    batch = rows.decode(records.filter(np.arange(len(records)) % step == 0))
+    return sampling.assign_keys(
+        replace(batch, values=np.where(np.isinf(batch.values), np.nan, batch.values)), rows.seed
+    )
+
+
+def _set_nullable(feature: Feature, column: Floats) -> Feature:
+    return feature.model_copy(update={"nullable": feature.nullable or bool(np.isnan(column).any())})

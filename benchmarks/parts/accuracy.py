@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from statistics import geometric_mean
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,7 +12,7 @@ from benchmarks.training.coverage import SCENARIOS
 from benchmarks.training.datasets import open_benchmark_dataset
 from benchmarks.training.peers import evaluate_peer, write_table
 from benchmarks.training.processes import SINGLE_THREAD, run_train
-from benchmarks.training.tables import TABLES, PublicTable
+from benchmarks.training.tables import TABLES, BenchmarkTable
 from benchmarks.workspace import Table
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
@@ -22,9 +23,9 @@ _METHODS = ["auto", "linear", "boosting", "EBM"]
 _SIMULATIONS = {500: 12, 5000: 6}  # by number of rows
 
 
-def evaluate_terms(terms: str, table: PublicTable) -> dict[str, float]:
+def evaluate_terms(terms: str, table: BenchmarkTable, **columns: Any) -> dict[str, float]:
     """`log_loss` and `seconds`, as `evaluate_peer` gives them. The `time` role carries each row's fold."""
-    with open_benchmark_dataset(write_table(table), time="fold") as dataset:
+    with open_benchmark_dataset(write_table(table), time="fold", **columns) as dataset:
         specification = ModelSpecification.from_dataset(dataset, TrainingConfig(terms=terms))
         rows, losses, seconds = TrainingSet.from_dataset(dataset), [], []
     for fold in np.unique(rows.sample.times):

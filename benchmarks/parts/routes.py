@@ -24,11 +24,11 @@ _TURN_COUNT = 5
 def run_benchmark() -> Iterator[Table]:
     store, plain = create_store(ADDITIVE, LINEAR, MIXED, SEVEN_CLASSES, WIDE), make_row_workload(_ROW)
     with start_logitserve(plain, "--models", store, env={"LOGITSERVE_DEFAULT_MODEL": "tumor"}) as server:
-        yield _compare_workloads(server, "One row, 32 connections", _list_row_workloads(plain), 32)
+        yield compare_workloads(server, "One row, 32 connections", _list_row_workloads(plain), 32)
         models = {m.name: make_row_workload(f"/predict/{m.name}", m.make_records) for m in (LINEAR, ADDITIVE)}
-        yield _compare_workloads(server, "One row of 20 fields, 32 connections", models, 32)
+        yield compare_workloads(server, "One row of 20 fields, 32 connections", models, 32)
         small = {"JSON": make_array_workload(_BATCH, 30), "CSV": make_csv_workload(_BATCH, 30)}
-        yield _compare_workloads(server, "30 rows, 1 connection", small, 1)
+        yield compare_workloads(server, "30 rows, 1 connection", small, 1)
         table = [["Batches, 1 connection", *MEASUREMENT_HEADER]]
         for title, workload in _iterate_batch_workloads():
             server.send_request(workload)
@@ -36,7 +36,7 @@ def run_benchmark() -> Iterator[Table]:
         yield table
 
 
-def _compare_workloads(
+def compare_workloads(
     server: RunningServer, title: str, workloads: Mapping[str, Workload], connection_count: int
 ) -> Table:
     contestants = {name: (server, workload) for name, workload in workloads.items()}

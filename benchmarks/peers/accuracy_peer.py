@@ -1,4 +1,4 @@
-"""Usage: accuracy_peer.py boosting|ebm TABLE.parquet. Prints the held-out log-loss and the CPU seconds of one fit."""
+"""Usage: accuracy_peer.py boosting|ebm|skrub TABLE.parquet. Prints the held-out log-loss and CPU seconds of a fit."""
 
 import json
 import sys
@@ -14,6 +14,10 @@ def create_estimator(peer):
         from interpret.glassbox import ExplainableBoostingClassifier
 
         return ExplainableBoostingClassifier(outer_bags=4, n_jobs=1)
+    if peer == "skrub":
+        from skrub import tabular_pipeline
+
+        return tabular_pipeline(create_estimator("boosting"))  # TableVectorizer, with its settings for trees
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     return HistGradientBoostingClassifier(
@@ -30,7 +34,8 @@ def create_estimator(peer):
 peer, path = sys.argv[1:]
 frame = pd.read_parquet(path)
 labels, folds = frame.pop("y"), frame.pop("fold")
-frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), "category"))
+if peer != "skrub":  # skrub takes the raw table.
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), "category"))
 probabilities, seconds = np.empty(len(frame)), []
 for fold in folds.unique():
     estimator, is_test = create_estimator(peer), folds == fold

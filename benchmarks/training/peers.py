@@ -6,17 +6,17 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.training.processes import SINGLE_THREAD, run_process
-from benchmarks.training.tables import PublicTable
+from benchmarks.training.tables import BenchmarkTable
 from benchmarks.workspace import PEERS, get_work_path, install_peer
 
 
-def write_table(table: PublicTable) -> Path:
+def write_table(table: BenchmarkTable) -> Path:
     path = get_work_path(f"{table.name}.parquet")
     table.load_frame().to_parquet(path)
     return path
 
 
-def evaluate_peer(peer: str, table: PublicTable) -> dict[str, float]:
+def evaluate_peer(peer: str, table: BenchmarkTable) -> dict[str, float]:
     """`log_loss` and `seconds`. The cache key covers the script, the pinned versions and the table."""
     script = PEERS / "accuracy_peer.py"
     key = script.read_text() + (PEERS / f"accuracy_{peer}.txt").read_text() + repr(table)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from logitserve.exceptions import InputError
 from logitserve.messages import Message, Option
@@ -43,7 +44,8 @@ def suggest_dates(
     training_set = TrainingSet(sample, len(sample), are_dependent=bool(rows.id_indices)).with_batch(sample)
     search_config = TrainingConfig(seed=config.seed, max_weights=config.max_weights)
     gain = None
-    with suppress(InputError):  # The rows are too few to validate, which training itself reports.
+    # Training itself reports rows that are too few to validate.
+    with suppress(InputError), threadpool_limits(1, "blas"):
         names = [name for name in candidates if name not in leaks]
         gain = measure_date_gain([features[i] for i in kept], names, training_set, search_config) if names else None
     if gain is None:

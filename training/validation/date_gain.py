@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from logitserve.evaluation.metrics import estimate_metrics
 from logitserve.model.artifact import Estimate
-from logitserve.model.features import Feature
+from logitserve.model.features import Date, Feature
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
 from logitserve.training.solvers.specification import ModelSpecification
@@ -28,9 +28,11 @@ def measure_date_gain(
 ) -> DateGain | None:
     """`candidates` name the dates among `features` that the model does not use. None if they add nothing."""
     class_count = int(rows.sample.labels.max()) + 1
-    specification = ModelSpecification(features, class_count, config)
-    # Most dates do not help, which one fit shows that searches only what derives from them.
-    screened = fit_model(replace(specification, linear_fields=[feature.name for feature in features]), rows)
+    # Most dates do not help. One quick fit shows that, since it searches only the derived variables.
+    effects = {feature.name: "linear" for feature in features if not isinstance(feature, Date)}
+    screened = fit_model(
+        ModelSpecification.resolve(features, class_count, config, rows.sample.values, effects, {}), rows
+    )
     derived = [each for each in screened.encoding.derived if not set(each.sources).isdisjoint(candidates)]
     dates = [name for name in candidates if any(name in each.sources for each in derived)]
     if not dates:
@@ -38,9 +40,11 @@ def measure_date_gain(
 
     def validate(used_dates: Collection[str]) -> dict[str, Estimate]:
         indices = [i for i, each in enumerate(features) if each.name not in candidates or each.name in used_dates]
-        subset = replace(specification, features=[features[index] for index in indices])
         sample = replace(rows.sample, values=rows.sample.values[:, indices])
-        held_out = cross_validate(subset, rows.with_batch(sample), 1, lambda stage: None, nests_threshold=False)
+        subset = ModelSpecification.resolve([features[i] for i in indices], class_count, config, sample.values, {}, {})
+        own_rows = rows.with_batch(sample)
+        fit = fit_model(subset, own_rows)
+        held_out = cross_validate(subset, own_rows, fit, 1, lambda stage: None, nests_threshold=False)
         return estimate_metrics(held_out.sketches)
 
     before, after = validate([]), validate(dates)

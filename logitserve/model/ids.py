@@ -12,7 +12,7 @@ PERSON_WORDS = (
     "|emp|student|pupil|applicant|candidate|borrower|donor|account|acct|household|child|baby|mother|father|owner"
     "|driver|player|voter|doctor|physician|surgeon|nurse|teacher|agent|rater"
     "|manager|officer|advis[eo]r|clinician|therapist|operator|technician|salesperson|sales_rep|author|assignee|guest"
-    "|provider|rep|staff|worker|seller|interviewer"
+    "|provider|staff|worker|seller|interviewer"
     "|judge|mom|mum|dad|kid|parent"
     "|paciente|cliente|usuario|paziente|kunden?|patienten|mitarbeiter|klant|pacjenta?|klienta?|hasta|müşteri"
     "|клиента?|пациента?|пользовател[ья]|сотрудника?|患者|病人|客户|客戶|顾客|顧客|用户|会员|会員|고객|환자|회원"

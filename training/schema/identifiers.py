@@ -10,6 +10,7 @@ from logitserve.training.schema.personal_names import contains_name, is_full_nam
 # Thresholds on the number of distinct values, and on the rows for each.
 FEW, SEVERAL, MANY = 5, 10, 20
 _MAX_ROWS_PER_CODE = 100
+_LAST_YEAR = 2100
 _FLAG = r"(?i)^([01](\.0)?|y(es)?|no?|true|false)$"
 
 
@@ -40,12 +41,12 @@ def is_named_as_code(column: ColumnProfile) -> bool:
     """
     if column.is_text or not column.is_whole or column.distinct_count <= 2:
         return False
-    if patterns.CODE_NAME.fullmatch(column.name):
+    name, low, high = column.name, column.finite_values.min(), column.finite_values.max()
+    if patterns.CODE_NAME.fullmatch(name) or (high <= MANY and patterns.TYPE_NAME.fullmatch(name)):
         return True
-    low, high = column.finite_values.min(), column.finite_values.max()
-    is_numbered = (low == 1 or (low == 0 and not column.is_tapered)) and (high <= MANY or not column.is_tapered)
+    is_numbered = (low == 1 or (low == 0 and not column.is_tapered)) and (high <= 12 or "_" not in name)
     is_code = is_numbered or (low >= 100 and column.rows_per_value >= FEW)
-    return bool(is_code and patterns.CATEGORY_NAME.fullmatch(column.name))
+    return bool(is_code and patterns.CATEGORY_NAME.fullmatch(name) and not patterns.QUANTITY_NAME.fullmatch(name))
 
 
 def holds_personal_text(column: ColumnProfile) -> bool:
@@ -84,11 +85,14 @@ def _is_named_numeric_id(column: ColumnProfile) -> bool:
         return False
     if is_id_name(column.label):
         return column.name.endswith(("id", "code")) or not (column.is_tapered and column.is_skewed)
-    is_record_number = column.compute_share(r"^\d{5,}$") > 0.9  # A few with one more digit taper the column.
+    # Record numbers have one length, apart from a few that make the column look tapered.
+    lengths = column.texts.str.len_chars()
+    is_record_number = lengths.mode()[0] >= 5 and (lengths == lengths.mode()[0]).sum() > 0.75 * len(lengths)
     if (column.is_tapered and not is_record_number) or patterns.QUANTITY_NAME.fullmatch(column.name):
         return False
     if patterns.SERIAL_NAME.fullmatch(column.name):
-        return column.distinct_count >= MANY
+        is_serial = is_record_number or column.rows_per_value < 1.1 or column.finite_values.min() > _LAST_YEAR
+        return column.distinct_count >= MANY and bool(is_serial or patterns.PERSON_NAME.fullmatch(column.name))
     is_flat = column.counts.max() <= max(0.15 * column.counts.sum(), 1.3 * column.rows_per_value)
     return bool(is_flat and column.distinct_count >= FEW and patterns.PERSON_NAME.fullmatch(column.name))
 

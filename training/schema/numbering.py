@@ -27,6 +27,8 @@ def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | No
     is_rounded = math.gcd(*map(int, values)) > 1
     if is_rounded or values.min() < 0 or (values % 5 == 0).mean() > 0.5:
         return None
+    if column.distinct_count < MANY and not _is_long(column):
+        return None
     sample = select_independent_rows(sample, index, skips_copies=2 * column.distinct_count < np.ptp(values))
     distinct, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
     others = [other for i, other in enumerate(sample.values.T[:_MAX_COMPARED_COLUMNS]) if i != index]

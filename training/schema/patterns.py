@@ -21,10 +21,10 @@ _POSTAL_WORDS = r"zip_?(code|\d)?|post(al)?_?code|plz|postleitzahl|code_postal|c
 _BOUND = r"(0|[1-9](\d{0,2}|[\d,.]{1,6}[019]))"  # of a band: small, or next to a round number
 
 CATEGORY_NAME = re.compile(
-    rf"(.+_)?({_PLACE_WORDS}|{_KIND_WORDS}|{_POSTAL_WORDS})(_?(id|name|{SERIAL_WORDS}))?|({_TYPE_WORDS})_.+"
+    rf"(.+_)?({_PLACE_WORDS}|{_KIND_WORDS}|{_POSTAL_WORDS})(_?(id|name|{SERIAL_WORDS}))?|(type|tipo|тип)_.+"
 )
-# Unlike `hospital` or `product`, these never name a count.
-CODE_NAME = re.compile(rf"(.+_)?({_TYPE_WORDS}|{_POSTAL_WORDS}|code|id)")
+CODE_NAME = re.compile(rf"(.+_)?({_POSTAL_WORDS}|code|({_PLACE_WORDS}|{_KIND_WORDS})_?(id|{SERIAL_WORDS}))")
+TYPE_NAME = re.compile(rf"(.+_)?({_TYPE_WORDS})")  # Unlike `hospital` or `product`, these never name a count.
 PERSON_NAME = re.compile(
     rf"((no|nr|num|number)_)?({PERSON_WORDS})|(.+_)?({PERSON_WORDS})_?(name|id)|.+ed_(by|to)|p?id|full_?name|login"
     "|e_?mail(_address)?|фио|姓名|氏名"

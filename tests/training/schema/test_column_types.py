@@ -73,6 +73,18 @@ def test_the_levels_of_a_category(name, values, levels):
     assert (feature.type, feature.levels) == ("category", levels)
 
 
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("days_in_hospital", INDICES % 9 + 1),
+        ("km_to_store", INDICES % 50 + 1),
+        ("hospital", cycle_values(*[0] * 30, 1, 1, 2)),
+    ],
+)
+def test_a_count_beside_the_name_of_a_place_is_a_number(name, values):
+    assert read_columns({name: values}).features[-1].type == "number"
+
+
 def test_a_genotype_matches_only_in_its_own_letter_case():
     dataset = read_columns({"c": cycle_values(" AA", "AA", "aa ", "aa")})
     assert dataset.level_counts["c"].tolist() == [100, 100]

@@ -99,8 +99,10 @@ def _is_named_numeric_id(column: ColumnProfile) -> bool:
 
 def _is_named_text_id(column: ColumnProfile) -> bool:
     """Under a name such as `student` or `mother` there may also be a kind."""
-    if is_id_name(column.label) or not patterns.PERSON_NAME.fullmatch(column.name):
-        return is_id_name(column.label)
+    if is_id_name(column.label):
+        return True
+    if not patterns.PERSON_NAME.fullmatch(column.name):
+        return False
     if column.distinct_count > 2 and column.compute_share(r"\d|\w \p{Lu}") == 1:
         return True
     return column.distinct_count >= (SEVERAL if _compute_text_share(column, contains_name) >= 0.5 else MANY)

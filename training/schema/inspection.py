@@ -24,8 +24,8 @@ def describe_table(config: Config, notify: Notifier) -> str:
         schema = infer_schema(table, config, None)
         for note in table.notes:
             notify(note)
-    is_stored = config.data != "-" and config.reading.query is None  # A URL may hold a password.
-    data = os.fspath(config.data) if isinstance(config.data, str | os.PathLike) and is_stored else None
+    path = os.fspath(config.data) if isinstance(config.data, str | os.PathLike) else "-"
+    data = None if path == "-" or "://" in path else path  # A URL may hold a password.
     questions = [problem.message for problem in schema.problems if not problem.location]
     header = "".join(map(_format_comment, [*schema.notes[None], *questions]))
     options = format_options(config, data=data, query=config.reading.query, positive=schema.positive)
@@ -35,7 +35,7 @@ def describe_table(config: Config, notify: Notifier) -> str:
 def _format_table(schema: Schema, index: int) -> str:
     name, column = schema.rows.names[index], schema.columns[index]
     questions = [Message("Question: ", each.message) for each in schema.problems if each.location == (name,)]
-    evidence: list[MessageLike] = [f"{column.distinct_count:,} distinct values"]
+    evidence: list[MessageLike] = [f"{'About ' if column.scale > 1 else ''}{column.distinct_count:,} distinct values"]
     if index == schema.rows.roles.target:
         evidence = [f"The target, {name}: {format_list(schema.rows.spelling)}"]
     elif index in schema.rows.features and not questions:

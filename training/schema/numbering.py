@@ -29,7 +29,7 @@ def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | No
         return None
     if column.distinct_count < MANY and not _is_long(column):
         return None
-    sample = select_independent_rows(sample, index, skips_copies=2 * column.distinct_count < np.ptp(values))
+    sample = select_independent_rows(sample, index, skips_copies=bool(2 * column.distinct_count < np.ptp(values)))
     distinct, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
     others = [other for i, other in enumerate(sample.values.T[:_MAX_COMPARED_COLUMNS]) if i != index]
     has_groups = _repeats_in_groups(distinct, sizes)
@@ -62,7 +62,7 @@ def select_independent_rows(sample: Batch, index: int, *, skips_copies: bool = T
 def _is_assigned(column: ColumnProfile) -> bool:
     """The birthday bound: any quantity with this range would repeat at least so often. Assigned numbers do not."""
     value_count, span = len(column.finite_values), np.ptp(column.finite_values) + 1
-    row_count, repeat_count = column.counts.sum() * column.scale, column.counts.sum() - value_count
+    row_count, repeat_count = column.counts.sum() * column.scale, int(column.counts.sum()) - value_count
     return bool(value_count * row_count / (2 * span) >= 10 * max(1, repeat_count) or span == row_count == value_count)
 
 

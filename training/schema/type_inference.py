@@ -16,7 +16,7 @@ from logitserve.messages import Message, MessageLike, Option, join_messages
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Feature, Number
 from logitserve.model.ids import is_id_name
-from logitserve.model.names import normalize_level
+from logitserve.model.names import format_list, format_number, normalize_level
 from logitserve.tables.decoder import format_text
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Dataset, add_lists
@@ -25,6 +25,7 @@ from logitserve.training.schema.assembly import (
     build_dataset,
     complete_features,
     decode_table,
+    recount_rows,
 )
 from logitserve.training.schema.checks import find_problems
 from logitserve.training.schema.classes import infer_classes, list_spellings
@@ -38,6 +39,7 @@ from logitserve.training.schema.ids import select_ids
 from logitserve.training.schema.levels import LevelCounts
 from logitserve.training.schema.numbering import find_numbering
 from logitserve.training.schema.options import ColumnConfig
+from logitserve.training.schema.outliers import find_special_codes
 from logitserve.training.schema.roles import find_column, resolve_roles
 from logitserve.training.schema.row_decoder import RowDecoder
 from logitserve.training.schema.table_profile import profile_table
@@ -141,6 +143,7 @@ def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> 
     if ids:
         _find_numbered_ids(result := decode(schema))
     if result.decoded is not None:
+        result.decoded = _add_special_codes(result, result.decoded)
         asked = {problem.location for problem in result.problems}
         result.problems += [p for p in find_problems(table, result.rows, result.decoded) if p.location not in asked]
         result.rows = complete_features(result.rows, result.decoded.totals)
@@ -177,6 +180,21 @@ def _find_numbered_ids(schema: Schema) -> dict[int, str]:
                 if reason := find_numbering(schema.columns[index], schema.decoded.sample, i):
                     ids[index] = reason
     return ids
+
+
+def _add_special_codes(schema: Schema, decoded: DecodedRows) -> DecodedRows:
+    features = dict(schema.rows.features)
+    for column, (index, feature) in zip(decoded.sample.values.T, features.items(), strict=True):
+        config = schema.rows.roles.columns[index]
+        is_open = feature.is_number and config.special is None and not config.keep
+        if is_open and (codes := find_special_codes(column, decoded.sample.groups)):
+            features[index] = feature.model_copy(update={"special": codes})
+            listed = format_list([format_number(code) for code in codes])
+            schema.notes[index] = [f"{schema.rows.names[index]}: read {listed} as codes, each with its own effect."]
+    if features == schema.rows.features:
+        return decoded
+    schema.rows = replace(schema.rows, features=features)
+    return recount_rows(schema.rows, decoded)
 
 
 def _rank_id_name(name: str) -> tuple[bool, bool]:

@@ -60,6 +60,7 @@ def test_a_useless_column_is_excluded_with_its_reason(name, values, reason):
         ("tumor_type", cycle_values(1, 2, 3), ["1", "2", "3"]),
         ("PolicyType", repeat_values({0: 1, 1: 60, 2: 50, 8: 5}), ["0", "1", "2", "8"]),
         ("zip", repeat_values({10001: 1, 22751: 60, "22751-1234": 5}), ["10001", "22751", "22751-1234"]),
+        ("error_code", cycle_values(0, 404, 500), ["0", "404", "500"]),
         ("region", cycle_values(0, 1, 2), ["0", "1", "2"]),
         ("c", cycle_values("AA", "Aa", "aa"), ["AA", "Aa", "aa"]),
         ("c", cycle_values("Male", "Male", "male", "MALE.", " Female "), ["Female", "Male"]),
@@ -115,6 +116,24 @@ def test_the_unit_and_range_of_a_number(values, unit, training_range):
 def test_booleans(values):
     dataset = read_columns({"c": cycle_values(*values)})
     assert dataset.features[-1].type == "boolean" and dataset.level_counts["c"].tolist() == [100, 100]
+
+
+@pytest.mark.parametrize(
+    ("values", "special", "training_range"),
+    [
+        (cycle_values(1, 2, 3, 4, 5, 9), [9], (1, 5)),
+        (cycle_values(0, 1, 99, 999), [99, 999], (0, 1)),
+        (cycle_values(-8, -7, *range(30)), [-8, -7], (0, 29)),
+        (cycle_values(-999, -1.5, 0.5, 2), [-999], (-1.5, 2)),
+        (cycle_values(*range(80, 100)), [], (80, 99)),
+        (cycle_values(-1, 0, 1, 2, 3), [], (-1, 3)),
+        (repeat_values({1: 1, 2: 50, 3: 50, 4: 20, 9: 4}), [], (1, 9)),
+    ],
+)
+def test_special_codes_are_frequent_and_cut_off(values, special, training_range):
+    dataset = read_columns({"c": values})
+    assert (dataset.features[-1].special, dataset.features[-1].training_range) == (special, training_range)
+    assert ("as codes" in join_notes(dataset)) == bool(special)
 
 
 def test_a_column_with_values_on_unlabelled_rows_only_is_not_called_empty():

@@ -32,6 +32,7 @@ def replace_cells(column, *values):
         ({"b": replace_cells(TABLE.b, "<0.3")}, "censored", ["drop", "missing"]),
         ({"b": replace_cells(TABLE.b, 9999)}, "line 14: b is 9999", ["missing", "keep"]),
         ({"c": replace_cells(np.exp(TABLE.b * 0.6 + 1.5), 58, 66, 4870)}, "c is 4870", ["missing", "keep"]),
+        ({"nurse": cycle_values("zqa", "zqb", "zqc", "zqd", "zqe")}, "name people", ["id", "drop", "keep"]),
         ({"SourceID": cycle_values(1, 1, 2, 7)}, "codes", ["category", "id", "keep"]),
         ({"b": replace_cells(TABLE.b, 270)}, "b is 270", ["missing", "keep"]),
         ({"c": cycle_values(1, 2, 3, 4, 5, 98, 99)}, "c is 98", ["missing", "missing", "keep"]),

@@ -51,7 +51,7 @@ def _get_threshold_rule(model: ModelArtifact) -> Option:
 def _find_dropped_settings(served: ModelArtifact, new: ModelArtifact, config: TrainingConfig) -> Iterator[Message]:
     settings = {
         "prevalence": served.training.prevalence if served.training else None,
-        "points": served.points and str(served.points),
+        "points": str(served.points) if served.points else None,
         "adverse": served.adverse_class if served.adverse_class != new.adverse_class else None,
     }
     for name, value in settings.items():

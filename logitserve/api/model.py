@@ -215,7 +215,8 @@ class Model:
         result = recalibrate_model(table, self.artifact, self.version, recalibrating, reading, format_options)
         for warning in result.warnings:
             notify(Message(warning))
-        return Model(result.artifact, compute_version(result.artifact), result.files, self._store)
+        inherited = {name: content for name, content in self._files.items() if name == "config.toml"}
+        return Model(result.artifact, compute_version(result.artifact), result.files | inherited, self._store)
 
     @document_options(ExportOptions)
     def export(self, *, notify: Notifier = emit_warning, **options: Unpack[ExportKeywords]) -> str:

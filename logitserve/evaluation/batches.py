@@ -98,7 +98,7 @@ class BatchEvaluator:
         indices = np.flatnonzero(rows.labels >= 0)
         if not indices.size:
             return LeastLikelyRow()
-        row = indices[rows.probabilities[indices, rows.labels[indices]].argmin()]
+        row = int(indices[rows.probabilities[indices, rows.labels[indices]].argmin()])
         label = rows.labels[row]
         return LeastLikelyRow(
             rows.probabilities[row, label], rows.records.locate(row), self.reader.artifact.classes[label]

@@ -68,13 +68,14 @@ def compute_effect_table(model: ModelArtifact) -> list[EffectRow]:
 
 
 def _build_row(model: ModelArtifact, key: _Key, log_odds: float, error: float) -> EffectRow:
-    field, value, field_2, value_2, *_ = [*(cell for point in key for cell in (point.field, point.value)), *[None] * 4]
+    cells: list[tuple[str | None, str | float | None]] = [(point.field, point.value) for point in key]
+    first, second, *_ = [*cells, (None, None), (None, None)]
     low, high = (log_odds - Z_95 * error, log_odds + Z_95 * error) if error else (None, None)
     points = None
     if model.points is not None:
         points = (0.0 if key else model.points.offset) - model.adverse_sign * model.points.factor * log_odds
     kind = "interaction" if len(key) == 2 else key[0].kind if key else "intercept"
-    return EffectRow(kind, field, value, field_2, value_2, log_odds, low, high, points)  # type: ignore[arg-type]
+    return EffectRow(kind, *first, *second, log_odds, low, high, points)
 
 
 class _Grid:

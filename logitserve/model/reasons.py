@@ -58,7 +58,7 @@ class ReasonFinder:
         self._weights = -model.adverse_sign * np.array(model.weights[0])
         self._dense_weights = self._weights[encoder.dense_columns]
         shares, nonzeros = compute_field_shares(model), np.concatenate([encoder.dense_columns, encoder.sparse_offsets])
-        self._shares, self._means = shares[nonzeros], self._weights * model.encoding.get_means() @ shares
+        self._shares, self._offsets = shares[nonzeros], -self._weights * model.encoding.get_means() @ shares
         self._rows_per_chunk = max(1, CELLS_PER_CHUNK // len(nonzeros))
 
         self._sources = None
@@ -86,16 +86,17 @@ class ReasonFinder:
 
     def _compute_contributions(self, values: Floats, design: Design, has_missing: bool) -> Floats:
         products = self._multiply_nonzeros(design)
+        offsets = self._offsets
         if has_missing and self._sources is not None:
             variables = self._encoder.derive(values)
             is_missing = np.isnan(variables.take(self._sources.variable_indices, axis=1))
             if is_missing.any():
-                at_average = self._multiply_nonzeros(
-                    self._encoder.encode_with(variables, self._stand_ins).to_row_major()
+                design = self._encoder.encode_with(variables, self._stand_ins).to_row_major()
+                own, products = products, self._multiply_nonzeros(design)
+                offsets = offsets + self._divide_changes(
+                    self._sources, values, own - products, is_missing.astype(float)
                 )
-                added = self._divide_changes(self._sources, values, products - at_average, is_missing.astype(float))
-                return np.vecmat(at_average, self._shares) - self._means + added
-        contributions: Floats = np.vecmat(products, self._shares) - self._means
+        contributions: Floats = np.vecmat(products, self._shares) + offsets
         return contributions
 
     def _multiply_nonzeros(self, design: Design) -> Floats:

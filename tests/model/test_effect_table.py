@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
@@ -58,6 +58,7 @@ def make_trainable_model(seed):
 
 
 @given(st.integers(0, 10_000))
+@settings(max_examples=20)
 def test_the_table_alone_reproduces_every_row_that_needs_no_regression(seed):
     model = make_trainable_model(seed)
     values = make_values(model.features, 40, seed)

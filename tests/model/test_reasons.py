@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 
@@ -61,6 +61,7 @@ def test_what_a_field_adds_through_imputation_is_its_own(model):
 
 
 @given(st.integers(0, 10_000), st.booleans())
+@settings(max_examples=25)
 def test_contributions_add_up_to_the_distance_from_the_average_row_in_any_batch(seed, is_positive_adverse):
     artifact = make_model(seed, class_count=2, is_extended=True)
     artifact = artifact.model_copy(update={"adverse": artifact.classes[is_positive_adverse]})

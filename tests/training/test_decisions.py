@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from scipy.special import expit, logit
 from sklearn import metrics
 
 import logitserve
-from tests.support.commands import run_cli
+from tests.support.commands import ROOT, run_cli
 
 
 def make_table(row_count, seed, intercept=-3.9, slope=1):
@@ -150,6 +151,7 @@ def test_the_command_that_evaluate_gives_calibrates_the_model(parent, population
     result = served.evaluate(population)
     assert (served.provenance["parent"], result["calibration"]["verdict"]) == (parent.version, "calibrated")
     assert {each["verdict"] for each in [*result["drift"].values(), result["probability_drift"]]} == {"stable"}
+    assert Path("my store/m", served.version, "config.toml").exists()
     assert served.estimator.predict_proba(population[["x", "z"]])[:, 1].mean() == pytest.approx(0.05, abs=0.01)
     notes = parent.evaluate(make_table(2000, seed=3, intercept=0, slope=0.4))["notes"]
     assert notes[-1].endswith("model.recalibrate(table, method='slope')")
@@ -184,6 +186,12 @@ def test_counts_recalibrate_as_their_rows_and_copies_of_an_id_add_no_precision(b
     table = table.drop(columns="n").assign(patient_id=range(300))
     once, copied = (model.recalibrate(pd.concat([table] * count)).artifact.recalibration for count in (1, 4))
     assert copied.intercept.model_dump() == pytest.approx(once.intercept.model_dump())
+
+
+def test_a_bundled_model_is_recalibrated_and_keeps_its_sensitivity():
+    model = logitserve.load_model("tumor").recalibrate(ROOT / "training/data/tumor.csv", method="slope")
+    assert model.metrics["sensitivity"]["value"] == pytest.approx(0.98, abs=0.01)
+    assert logitserve.load_model("tumor", model.save("store"), "store").threshold == model.threshold
 
 
 def test_an_imported_model_is_recalibrated(population):

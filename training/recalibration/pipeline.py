@@ -25,7 +25,8 @@ from logitserve.store.provenance import create_provenance
 from logitserve.tables.options import SourceOptions
 from logitserve.tables.table import RecordBatch
 from logitserve.training.data.dataset import Batch
-from logitserve.training.data.folds import FOLD_COUNT, hash_to_uniform
+from logitserve.training.data.folds import FOLD_COUNT
+from logitserve.training.data.hashing import hash_to_uniform
 from logitserve.training.data.sampling import MAX_SAMPLE_ROWS
 from logitserve.training.options import RecalibrationOptions
 from logitserve.training.recalibration.correction import Correction, CorrectionProblem

@@ -4,6 +4,7 @@ import csv
 import io
 import sqlite3
 from contextlib import closing
+from datetime import date, datetime
 
 import joblib
 import numpy as np
@@ -30,6 +31,9 @@ VALID = {
     "tenure_months": NUMBERS,
     "monthly_charge": NUMBERS | st.none(),
     "support_calls": NUMBERS,
+    "usage": st.sampled_from([0.001, 3, 1e6, -7, -8, None]),
+    "joined": st.datetimes(datetime(2019, 1, 1), datetime(2026, 1, 1)).map(datetime.isoformat),
+    "renewal": st.dates(date(2019, 1, 1), date(2026, 1, 1)).map(str) | st.sampled_from(MISSING),
 }
 INVALID = [
     ("plan", "Weekly"),
@@ -39,7 +43,11 @@ INVALID = [
     ("tenure_months", True),
     ("monthly_charge", "high"),
     ("support_calls", 1e300),
+    ("usage", 0),
+    ("joined", "2023-02-29"),
+    ("joined", "?"),
 ]
+EXAMPLE = CUSTOMER | {"job": "nurse", "usage": 2, "joined": "2021-03-04T05:06", "renewal": "2021-05-01"}
 ROWS = st.builds(
     lambda row, changes: row | dict(changes),
     st.fixed_dictionaries(VALID),
@@ -101,6 +109,10 @@ def table():
     table["job"] = rng.choice(["nurse", "cook"], len(table))
     table.loc[:19, "job"] = [f"rare {letter}" for letter in "abcdefghij" * 2]
     table.loc[(table.churned == "yes") & (rng.random(len(table)) < 0.3), "job"] = None
+    table["usage"] = rng.choice([*rng.lognormal(size=20), -7, -8, np.nan], len(table))
+    table["joined"] = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 10**8, len(table)), "s")
+    days = rng.integers(0, 300, len(table)) + 100 * (table.churned == "yes")
+    table["renewal"] = (table.joined.dt.normalize() + pd.to_timedelta(days, "D")).mask(table.index < 30)
     return table[[*VALID, "churned"]]
 
 
@@ -111,7 +123,18 @@ def directory(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(table, directory):
-    model = logitserve.train(table, target="churned", name="churn", missing="unknown", keep="job", notify=list)
+    columns = {"usage": {"transform": "log", "special": [-8, -7]}, "tenure_months": {"cuts": [12, 24]}}
+    config = {
+        "target": "churned",
+        "missing": "unknown",
+        "keep": "job",
+        "date": ["joined", "renewal"],
+        "column": columns,
+    }
+    model = logitserve.train(table, name="churn", config=config, notify=list)
+    assert {"steps", "special"} < {
+        term.type for term in model.artifact.encoding.terms
+    } and model.artifact.encoding.derived
     model.save(directory)
     return model
 
@@ -152,8 +175,8 @@ def test_the_additive_estimator_reads_each_spelling_as_the_service_does(model, a
 
 
 @given(row=ROWS)
-@example(row=CUSTOMER | {"job": "?", "payment": ""})
-@example(row=CUSTOMER | {"job": "nurse", "tenure_months": True})
+@example(row=EXAMPLE | {"job": "?", "payment": ""})
+@example(row=EXAMPLE | {"tenure_months": True})
 @settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 def test_every_interface_gives_the_same_probability_or_rejects_the_row(client, database, model, estimator, row):
     expected = predict_json(client, row)

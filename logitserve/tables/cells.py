@@ -66,8 +66,8 @@ def build_column(values: Sequence[Any], dtype: pl.DataType | None = None) -> pl.
 
 
 def build_labelled_column(codes: pl.Series, labels: pl.Series) -> pl.Series:
-    fields = {name: pl.lit(None, dtype) for name, dtype in _MIXED_FIELDS.items()}
-    return pl.select(**fields | {"text": labels, "number": codes}).to_struct()
+    nulls = pl.DataFrame(schema=_MIXED_FIELDS).clear(len(codes))
+    return nulls.with_columns(text=labels, number=codes).to_struct()
 
 
 def _classify_value(value: Any) -> tuple[str, Any]:

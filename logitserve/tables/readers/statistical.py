@@ -16,6 +16,7 @@ from logitserve.tables.limits import check_column_count
 from logitserve.tables.readers.input_file import InputFile
 from logitserve.tables.table import Contents, Declaration, RecordBatch, build_frame
 
+_FUNCTION_NAMES = {b"$F": "read_sav", b"HE": "read_xport", b"\0\0": "read_sas7bdat"}  # by the first two bytes
 _PARSER_ERRORS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, ValueError)
 
 
@@ -49,21 +50,12 @@ def read_file(file: InputFile) -> Contents:
 
 def _parse_file(file: InputFile) -> tuple[dict[str, list[Any]], Any]:
     stream = file.open_seekable()
-    start = stream.read(8)
+    function_name = _FUNCTION_NAMES.get(stream.read(2), "read_dta")
     stream.seek(0)
-    settings: dict[str, Any] = {"encoding": file.options.encoding, "output_format": "dict"}
-    result: tuple[Any, Any]
-    if start.startswith(b"$FL"):
-        result = pyreadstat.read_sav(stream, **settings)
-    elif start.startswith(b"HEADER"):
-        result = pyreadstat.read_xport(stream, **settings)
-    elif start.startswith(b"\0"):
-        result = pyreadstat.read_sas7bdat(stream, **settings)
-        if catalog := _find_catalog(file.path):
-            result[1].value_labels = pyreadstat.read_sas7bcat(catalog, **settings)[1].value_labels
-    else:
-        result = pyreadstat.read_dta(stream, **settings)
-    return result
+    cells, metadata = getattr(pyreadstat, function_name)(stream, encoding=file.options.encoding, output_format="dict")
+    if function_name == "read_sas7bdat" and (catalog := _find_catalog(file.path)):
+        metadata.value_labels = pyreadstat.read_sas7bcat(catalog, file.options.encoding)[1].value_labels
+    return cells, metadata
 
 
 def _find_catalog(path: Path | None) -> Path | None:

@@ -39,6 +39,7 @@ def run_benchmark() -> Iterator[Table]:
     yield _compare_scripts(peer, _MILLION, turn_count=3)
     yield _compare_scripts(peer, 100, turn_count=7)
     yield _measure_formats()
+    yield _compare_workbooks(peer)
 
 
 def _compare_scripts(peer: Path, row_count: int, turn_count: int) -> Table:
@@ -61,13 +62,13 @@ def _compare_scripts(peer: Path, row_count: int, turn_count: int) -> Table:
     for _ in range(turn_count):
         for name, command in commands.items():
             output.unlink(missing_ok=True)
-            runs[name].append(_run_process(*command, directory=peer))
+            runs[name].append(run_process(*command, directory=peer))
             probabilities = pl.read_csv(output, columns=["probability_malignant"]).to_series()
             np.testing.assert_allclose(probabilities, expected, rtol=1e-9, err_msg=name)
     table = [[f"{row_count:,} rows of CSV", "Seconds", "CPU seconds", "Peak MB", "Time relative to logitserve"]]
     for name, own in runs.items():
         ratio = median(run.seconds / ours.seconds for run, ours in zip(own, runs["logitserve"], strict=True))
-        table.append([name, *_format_run(_Run(*map(median, zip(*own, strict=True)))), f"{ratio:.2f}x"])
+        table.append([name, *format_run(_Run(*map(median, zip(*own, strict=True)))), f"{ratio:.2f}x"])
     return table
 
 
@@ -77,11 +78,11 @@ def _measure_formats() -> Table:
     rows.with_columns(pl.exclude("id") + 10).write_csv(invalid)
     rows.write_parquet(parquet)
     rows.write_ndjson(json_lines)
-    outputs = {suffix: get_work_path(f"scored.{suffix}") for suffix in ("csv", "parquet", "xlsx")}
+    outputs = {suffix: get_work_path(f"scored.{suffix}") for suffix in ("csv", "parquet")}
 
     def score_file(path: Path, suffix: str = "csv", *options: str, status: int = 0) -> list[str]:
-        return _format_run(
-            _run_process(LOGITSERVE, "score", "tumor", path, "-o", outputs[suffix], *options, status=status)
+        return format_run(
+            run_process(LOGITSERVE, "score", "tumor", path, "-o", outputs[suffix], *options, status=status)
         )
 
     table = [
@@ -90,16 +91,27 @@ def _measure_formats() -> Table:
         ["1,000,000 rows, `--explain`", *score_file(source, "csv", "--explain")],
         ["1,000,000 rows, every cell invalid", *score_file(invalid, status=1)],
         ["1,000,000 rows, Parquet to Parquet", *score_file(parquet, "parquet")],
+        ["1,000,000 rows of CSV", *score_file(source)],
         ["1,000,000 rows of JSON Lines", *score_file(json_lines)],
-        ["100,000 rows to a workbook", *score_file(write_tumor_file(100_000), "xlsx")],
-        ["100,000 rows from that workbook", *score_file(outputs["xlsx"])],
     ]
     for path in (invalid, parquet, json_lines, *outputs.values()):
         path.unlink()
     return table
 
 
-def _run_process(*command: str | Path, directory: Path | None = None, status: int = 0) -> _Run:
+def _compare_workbooks(peer: Path) -> Table:
+    """pandas writes with xlsxwriter, and reads with calamine. Both read the workbook that pandas wrote."""
+    workbook, output = get_work_path("scored.xlsx"), get_work_path("scored.csv")
+    settings = json.dumps({"fields": FIELDS, "threshold": logitserve.load_model("tumor").threshold})
+    table = [["100,000 rows", "logitserve, s", "pandas, s", "pandas' time / logitserve's"]]
+    for title, paths in (("to a workbook", (write_tumor_file(100_000), workbook)), ("from one", (workbook, output))):
+        ours = run_process(LOGITSERVE, "score", "tumor", paths[0], "-o", paths[1]).seconds
+        theirs = run_process(peer / "bin/python", PEERS / "score_pandas.py", *paths, settings, directory=peer).seconds
+        table.append([title, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"])
+    return table
+
+
+def run_process(*command: str | Path, directory: Path | None = None, status: int = 0) -> _Run:
     """GNU time measures the peak memory, since a child of this process would inherit its peak."""
     started, report = time.perf_counter(), get_work_path("usage")
     timed = ["time", "-f%U %S %M", "-o", report, *command]
@@ -110,5 +122,5 @@ def _run_process(*command: str | Path, directory: Path | None = None, status: in
     return _Run(seconds, user + system, kilobytes * 1024 / 1e6)
 
 
-def _format_run(run: _Run) -> list[str]:
+def format_run(run: _Run) -> list[str]:
     return [f"{run.seconds:.2f}", f"{run.cpu_seconds:.2f}", f"{run.megabytes:,.0f}"]

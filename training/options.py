@@ -77,7 +77,7 @@ class TrainingConfig(Options):
         default_factory=lambda: os.environ.get("LOGITSERVE_MAX_WEIGHTS", 2000),
         validate_default=True,
         title="N",
-        description="Reject a larger model. Default: 2000.",
+        description="Pool the rarest levels to stay within it, or else reject the model. Default: 2000.",
     )
 
     @field_validator("points")

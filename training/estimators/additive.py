@@ -24,6 +24,7 @@ from logitserve.tables.decoder import Decoder
 from logitserve.tables.frames import is_pandas_frame, read_frame
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.estimator_inputs import encode_labels, validate_sample_weight
+from logitserve.training.data.pooling import count_levels, pool_levels
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.levels import list_missing_spellings
 from logitserve.training.solvers.fitting import fit_model
@@ -36,7 +37,8 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
     """Logistic regression with splines and pairwise interactions that are selected and penalised automatically.
 
     X is an array of numbers, or a DataFrame whose text, boolean and categorical columns are categories. Its cells
-    are read as by `Model.predict`, and may be missing. An unseen level has no effect.
+    are read as by `Model.predict`, and may be missing. An unseen level has no effect, unless `max_weights`
+    pooled the rarest levels: then it counts as one of those.
     The columns of an array are named x0, x1 and so on.
 
     Parameters
@@ -101,6 +103,7 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
         )
 
         counts = validate_sample_weight(sample_weight, labels)
+        self._features = self._pool_levels(columns, counts, config.max_weights)
         batch = Batch(self._decode_columns(columns), labels, np.arange(len(labels)), counts).take(counts > 0)
         specification = ModelSpecification.resolve(
             self._features, len(self.classes_), config, batch.values, {}, self.cuts or {}
@@ -140,6 +143,14 @@ class AdditiveLogisticClassifier(ClassifierMixin, BaseEstimator):  # type: ignor
             for name, setting in (settings or {}).items():
                 by_name[name] = Number.model_validate(by_name[name].model_dump() | {key: setting})
         return list(by_name.values())
+
+    def _pool_levels(self, columns: Sequence[pl.Series], counts: Floats, max_weights: int) -> list[Feature]:
+        level_counts = {
+            feature.name: count_levels(feature, Decoder().decode_feature(feature, column), counts)
+            for feature, column in zip(self._features, columns, strict=True)
+            if isinstance(feature, Category)
+        }
+        return pool_levels(self._features, level_counts, len(self.classes_), max_weights)
 
     def _compute_logits(self, X: Any) -> Floats:
         check_is_fitted(self)

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from logitserve.messages import Message, Option
-from logitserve.model.features import Category, Integers
+from logitserve.model.features import Category, Floats, Integers
 from logitserve.model.names import normalize_level, to_snake_case
 from logitserve.tables.decoder import MISSING_NUMBERS, MISSING_TEXT
 from logitserve.tables.labels import merge_spellings, sort_levels
+from logitserve.training.data import pooling
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.schema import patterns
@@ -47,6 +48,11 @@ class LevelCounts:
 
     def __add__(self, other: LevelCounts) -> LevelCounts:
         return LevelCounts(_aggregate_counts(pl.concat([self.frame, other.frame]), "text", "label"))
+
+    def count_levels(self, category: Category) -> Floats:
+        """The number of rows at each of the category's `levels`."""
+        indices = np.array([category.decode_text(text) for text in self.frame["text"]])
+        return pooling.count_levels(category, indices, self.frame["count"].to_numpy().astype(float))
 
 
 def _aggregate_counts(frame: pl.DataFrame, *keys: str) -> pl.DataFrame:

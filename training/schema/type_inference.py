@@ -14,12 +14,13 @@ import numpy as np
 from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, MessageLike, Option, join_messages
 from logitserve.model.artifact import ModelArtifact
-from logitserve.model.features import Feature, Number
+from logitserve.model.features import Category, Feature, Number
 from logitserve.model.ids import is_id_name
 from logitserve.model.names import format_list, format_number, normalize_level
 from logitserve.tables.decoder import format_text
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Dataset, add_lists
+from logitserve.training.data.pooling import pool_levels
 from logitserve.training.schema.assembly import (
     DecodedRows,
     build_dataset,
@@ -136,7 +137,7 @@ def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> 
     schema = Schema(profile.rows, profile.columns, problems)
     schema.notes[None] += profile.notes
     _infer_types(schema)
-    decode = partial(_decode_features, table, config.reading.missing, served.features if served else [])
+    decode = partial(_decode_features, table, config, served.features if served else [])
     result = decode(schema)
     for index, reason in (ids := _find_numbered_ids(result)).items():
         schema.set_type(index, ColumnType("id", reason))
@@ -151,12 +152,15 @@ def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> 
     return result
 
 
-def _decode_features(table: Table, missing: Sequence[str], served: Sequence[Feature], typed: Schema) -> Schema:
+def _decode_features(table: Table, config: Config, served: Sequence[Feature], typed: Schema) -> Schema:
     """A copy of `typed`, with its ids, its features and their values."""
     schema = replace(typed, problems=[*typed.problems], notes=typed.notes.copy(), types=typed.types.copy())
     with schema.collect_problems():
         schema.rows = select_ids(table, schema.rows, {i: schema.columns[i] for i in schema.list_indices("id")})
-    _build_features(table, schema, missing, {feature.name: feature for feature in served})
+    categories = schema.list_indices("category")
+    level_counts = dict(zip(categories, _count_levels(table, schema.rows, categories), strict=True))
+    _build_features(schema, level_counts, config.reading.missing, {feature.name: feature for feature in served})
+    _pool_levels(schema, level_counts, config.training.max_weights)
     return replace(schema, decoded=decode_table(table, schema.rows) if schema.rows.features else None)
 
 
@@ -216,9 +220,9 @@ def _infer_types(schema: Schema) -> None:
                 check_frequency_column(columns[index], (columns[i] for i in [roles.target, *used] if i != index))
 
 
-def _build_features(table: Table, schema: Schema, missing: Sequence[str], served: Mapping[str, Feature]) -> None:
-    categories = schema.list_indices("category")
-    level_counts = dict(zip(categories, _count_levels(table, schema.rows, categories), strict=True))
+def _build_features(
+    schema: Schema, level_counts: Mapping[int, LevelCounts], missing: Sequence[str], served: Mapping[str, Feature]
+) -> None:
     features: dict[int, Feature] = {}
     for index in schema.list_indices("number", "category", "date"):
         column, config = schema.columns[index], schema.rows.roles.columns[index]
@@ -230,6 +234,21 @@ def _build_features(table: Table, schema: Schema, missing: Sequence[str], served
                 features[index] = feature
                 schema.notes[index] = [*schema.notes[index], *([note] if note else [])]
     schema.rows = replace(schema.rows, features=features)
+
+
+def _pool_levels(schema: Schema, level_counts: Mapping[int, LevelCounts], max_weights: int) -> None:
+    features = schema.rows.features
+    categories = {index: feature for index, feature in features.items() if isinstance(feature, Category)}
+    counts = {each.name: level_counts[index].count_levels(each) for index, each in categories.items()}
+    kept = pool_levels(list(features.values()), counts, len(schema.rows.spelling), max_weights)
+    schema.rows = replace(schema.rows, features=dict(zip(features, kept, strict=True)))
+    for index, feature in schema.rows.features.items():
+        if isinstance(feature, Category) and feature is not features[index]:
+            note = Message(
+                t"{feature.label}: the commonest {len(feature.levels):,} of {len(categories[index].levels):,} levels "
+                t"are kept, and the others are pooled into one, to stay within {Option('max_weights', max_weights)}."
+            )
+            schema.notes[index] = [*schema.notes[index], note]
 
 
 def _count_levels(table: Table, rows: RowDecoder, indices: Sequence[int]) -> list[LevelCounts]:

@@ -1,7 +1,7 @@
-"""Held-out log-loss and CPU time beside gradient boosting and EBM, and the coverage of prediction intervals."""
+"""Held-out log-loss and CPU time beside boosting, EBM and CatBoost, and the coverage of prediction intervals."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 from typing import Any
 
@@ -12,7 +12,7 @@ from benchmarks.training.coverage import SCENARIOS
 from benchmarks.training.datasets import open_benchmark_dataset
 from benchmarks.training.peers import evaluate_peer, write_table
 from benchmarks.training.processes import SINGLE_THREAD, run_train
-from benchmarks.training.tables import TABLES, BenchmarkTable
+from benchmarks.training.tables import FURTHER_TABLES, TABLES, BenchmarkTable
 from benchmarks.workspace import Table
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
@@ -65,6 +65,21 @@ def compare_accuracy() -> Iterator[Table]:
     ]
 
 
+def compare_with_peer(terms: str, peer: str, title: str, tables: Sequence[BenchmarkTable]) -> Table:
+    rows, ratios, speedups = [], [], []
+    for table in tables:
+        own, other = evaluate_terms(terms, table), evaluate_peer(peer.lower(), table)
+        ratios.append(own["log_loss"] / other["log_loss"])
+        speedups.append(other["seconds"] / own["seconds"])
+        losses = (f"{each['log_loss']:.4f}" for each in (own, other))
+        rows.append([table.name, f"{own['rows']:,}", *losses, f"{ratios[-1]:.3f}", f"{speedups[-1]:.1f}x"])
+    return [
+        [f"Log-loss, {title}", "Rows", terms, peer, "Ratio", "Speed of one fit"],
+        *rows,
+        ["Geometric mean", "", "", "", f"{geometric_mean(ratios):.3f}", f"{geometric_mean(speedups):.1f}x"],
+    ]
+
+
 def simulate_coverage() -> Table:
     table = [["True log-odds", "Rows", "Simulations", "Coverage of 95% intervals", "Mean width"]]
     for scenario in SCENARIOS:
@@ -77,4 +92,5 @@ def simulate_coverage() -> Table:
 def run_benchmark() -> Iterator[Table]:
     with threadpool_limits(1):
         yield from compare_accuracy()
+        yield compare_with_peer("auto", "CatBoost", "further tables", FURTHER_TABLES)
         yield simulate_coverage()

@@ -1,4 +1,4 @@
-"""Usage: accuracy_peer.py boosting|ebm|skrub TABLE.parquet. Prints the held-out log-loss and CPU seconds of a fit."""
+"""Usage: accuracy_peer.py PEER TABLE.parquet. Prints the held-out log-loss and the CPU seconds of one fit."""
 
 import json
 import sys
@@ -9,7 +9,30 @@ import pandas as pd
 from sklearn.metrics import log_loss
 
 
-def create_estimator(peer):
+def create_scorecard(frame):
+    """optbinning's monotone bins, and a logistic regression on their weights of evidence."""
+    from optbinning import BinningProcess
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    numbers = list(frame.select_dtypes("number"))
+    binning = BinningProcess(
+        list(frame),
+        categorical_variables=[name for name in frame if name not in numbers],
+        binning_fit_params={name: {"monotonic_trend": "auto_asc_desc"} for name in numbers},
+        binning_transform_params={name: {"metric_missing": "empirical"} for name in frame},
+    )
+    return make_pipeline(binning, LogisticRegression(max_iter=1000))
+
+
+def create_estimator(peer, frame):
+    if peer == "optbinning":
+        return create_scorecard(frame)
+    if peer == "catboost":
+        from catboost import CatBoostClassifier
+
+        categories = list(frame.select_dtypes("category"))
+        return CatBoostClassifier(cat_features=categories, thread_count=1, verbose=False, allow_writing_files=False)
     if peer == "ebm":
         from interpret.glassbox import ExplainableBoostingClassifier
 
@@ -17,7 +40,7 @@ def create_estimator(peer):
     if peer == "skrub":
         from skrub import tabular_pipeline
 
-        return tabular_pipeline(create_estimator("boosting"))  # TableVectorizer, with its settings for trees
+        return tabular_pipeline(create_estimator("boosting", frame))  # TableVectorizer, with its settings for trees
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     return HistGradientBoostingClassifier(
@@ -36,9 +59,12 @@ frame = pd.read_parquet(path)
 labels, folds = frame.pop("y"), frame.pop("fold")
 if peer != "skrub":  # skrub takes the raw table.
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), "category"))
+if peer == "catboost":  # It rejects a missing level.
+    for name in frame.select_dtypes("category"):
+        frame[name] = frame[name].cat.add_categories("(missing)").fillna("(missing)")
 probabilities, seconds = np.empty(len(frame)), []
 for fold in folds.unique():
-    estimator, is_test = create_estimator(peer), folds == fold
+    estimator, is_test = create_estimator(peer, frame), folds == fold
     start = time.process_time()
     estimator.fit(frame[~is_test], labels[~is_test])
     seconds.append(time.process_time() - start)

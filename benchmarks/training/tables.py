@@ -52,3 +52,13 @@ TABLES = [
     PublicTable("MASS", "Pima.te", "type", "Yes"),
     PublicTable("survival", "rotterdam", "death", "1", ("pid", "rtime", "recur", "dtime")),
 ]
+# The scorecard was not tuned on these.
+FURTHER_TABLES = [
+    PublicTable("modeldata", "attrition", "Attrition", "Yes"),
+    PublicTable("modeldata", "stackoverflow", "Remote", "Remote"),
+    PublicTable("ISLR", "OJ", "Purchase", "MM"),
+    PublicTable("carData", "Arrests", "released", "No"),
+    PublicTable("AER", "SwissLabor", "participation", "yes"),
+    PublicTable("AER", "HealthInsurance", "insurance", "no"),
+    PublicTable("openintro", "email", "spam", "1", ("time",)),
+]

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from logitserve.exceptions import InputError
-from logitserve.messages import Option, join_messages
+from logitserve.exceptions import InputError, Problem
+from logitserve.messages import Message, Option, join_messages
 from logitserve.model.features import Integers
 from logitserve.model.names import format_list
 from logitserve.tables.table import RecordBatch, Table
@@ -35,10 +35,11 @@ def select_ids(table: Table, rows: RowDecoder, candidates: Mapping[int, ColumnPr
     if len(sizes) < MIN_GROUP_COUNT or 4 * sizes.max() > len(links):
         names = [rows.names[index] for index in indices]
         options = join_messages(" or ", [t"{Option('id', name)}" for name in names])
-        raise InputError(
+        message = Message(
             t"The ids in {format_list(names)} link too many rows for the folds to keep them all apart. "
             t"Name the one whose new values the model will meet: {options}."
         )
+        raise InputError(Problem(message, "ambiguous_column", tuple(rows.names[index] for index in candidates)))
     return replace(rows, components=components)
 
 

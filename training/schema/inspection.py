@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import textwrap
 from collections import defaultdict
 from typing import Any
@@ -13,6 +14,7 @@ from logitserve.tables.sources import open_table
 from logitserve.training.schema.config import Config
 from logitserve.training.schema.config_text import format_column, format_keys, format_options, is_key
 from logitserve.training.schema.dataset_summary import describe_feature
+from logitserve.training.schema.options import ColumnConfig
 from logitserve.training.schema.roles import SHORTHANDS, parse_shorthand
 from logitserve.training.schema.type_inference import Schema, infer_schema
 
@@ -34,7 +36,7 @@ def describe_table(config: Config, notify: Notifier) -> str:
 
 def _format_table(schema: Schema, index: int) -> str:
     name, column = schema.rows.names[index], schema.columns[index]
-    questions = [Message("Question: ", each.message) for each in schema.problems if each.location == (name,)]
+    questions = [Message("Question: ", each.message) for each in schema.problems if name in each.location]
     evidence: list[MessageLike] = [f"{'About ' if column.scale > 1 else ''}{column.distinct_count:,} distinct values"]
     if index == schema.rows.roles.target:
         evidence = [f"The target, {name}: {format_list(schema.rows.spelling)}"]
@@ -57,7 +59,9 @@ def _format_comment(message: MessageLike) -> str:
     """A line break or a control character from the table cannot end the comment."""
     text = Message(message).render(_format_as_keys).replace("Pass `", "Set `").replace("pass `", "set `")
     text = "".join(character if character.isprintable() else " " for character in text)
-    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 118, break_long_words=False, break_on_hyphens=False))
+    text = re.sub("`[^`]*`", lambda key: key[0].replace(" ", "\0"), text)  # A key stays on one line.
+    lines = textwrap.wrap(text, 118, break_long_words=False, break_on_hyphens=False)
+    return "".join(f"# {line}\n" for line in lines).replace("\0", " ")
 
 
 def _format_as_keys(options: OptionGroup) -> str:
@@ -70,9 +74,10 @@ def _format_as_keys(options: OptionGroup) -> str:
             keys |= parse_shorthand(option.name, str(option.value))[1]
         else:
             keys[option.name] = option.value
-    return " and ".join(f"`{_format_key(key, value)}`" for key, value in keys.items())
+    return " and ".join(_format_key(key, value) for key, value in keys.items())
 
 
 def _format_key(key: str, value: object) -> str:
     """On one line, where the library would give each item of a list its own."""
-    return key if value is None else f"{key} = {json.dumps(value, ensure_ascii=False)}"
+    text = f"`{key}`" if value is None else f"`{key} = {json.dumps(value, ensure_ascii=False)}`"
+    return text if key in ColumnConfig.model_fields else f"{text} at the top of this file"

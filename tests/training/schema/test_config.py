@@ -127,6 +127,15 @@ def test_inspect_leaves_a_question_open_and_its_answer_is_a_key():
     assert list_names(read_columns({"alive": TABLE.y}, config=config)) == ["a", "b"]
 
 
+def test_a_question_about_crossed_ids_stays_open_in_the_inspected_config():
+    columns = {"visit_id": INDICES, "patient_id": INDICES // 5, "doctor_id": INDICES % 11}
+    config = tomllib.loads(logitserve.inspect_table(TABLE.assign(**columns), target="y"))
+    with pytest.raises(InputError, match="link too many rows"):
+        read_columns(columns, config=config)
+    config["column"]["doctor_id"]["role"] = "id"
+    assert read_columns(columns, config=config).id_columns == ["doctor_id"]
+
+
 def test_inspect_prints_no_person_and_no_rare_level_and_text_stays_a_comment():
     name = 'job\nseed = 7\n"]'
     table = TABLE.assign(

@@ -15,7 +15,7 @@ from logitserve.monitoring.reading import LoggedBatch, split_lines
 def decode_values(batch: LoggedBatch, features: Sequence[Feature]) -> Floats:
     """`features` may be those of any version. A field that was not logged is missing."""
     schema = {feature.name: pl.Float64 if feature.is_number else pl.String for feature in features}
-    frame = pl.read_ndjson(batch.features.encode(), schema=schema, ignore_errors=True)
+    frame = pl.read_ndjson(batch.features, schema=schema, ignore_errors=True)
     frame.columns = list(map(str, range(frame.width)))  # polars takes a name such as ^a$ for a pattern.
     columns = []
     for feature, column in zip(features, frame, strict=True):
@@ -29,7 +29,7 @@ def decode_values(batch: LoggedBatch, features: Sequence[Feature]) -> Floats:
 
 def decode_output(batch: LoggedBatch, classes: Sequence[str]) -> ModelOutput:
     """What the service responded."""
-    frame = pl.read_ndjson(batch.probabilities.encode(), schema=dict.fromkeys(classes, pl.Float64))
+    frame = pl.read_ndjson(batch.probabilities, schema=dict.fromkeys(classes, pl.Float64))
     return frame.to_numpy(), decode_classes(split_lines(batch.predictions), classes)
 
 

@@ -19,6 +19,7 @@ type _Position = tuple[datetime, int]  # the time and key of a row
 
 _predictions = predictions_table.c
 _position = sa.tuple_(_predictions.time, _predictions.key)
+_JSON_TEXT = sa.Text().with_variant(sa.LargeBinary, "sqlite")  # Bytes need no decoding, but PostgreSQL sends hex.
 _NEWEST_FIRST = _predictions.time.desc(), _predictions.key.desc()
 
 
@@ -27,8 +28,8 @@ class LoggedBatch:
     """Rows of one day. Each text has a line for each row."""
 
     day: date
-    features: str  # JSON
-    probabilities: str  # JSON
+    features: bytes  # JSON
+    probabilities: bytes  # JSON
     versions: str
     predictions: str
     ids: str  # an empty line for a row without one
@@ -87,7 +88,8 @@ def _query_batches(database: Database, name: str, since: date, batch_size: int) 
         with database.begin() as connection:
             texts = connection.execute(_build_batch_query(name, start, end)).one()
         if texts[0] is not None:
-            yield LoggedBatch(day, *texts)
+            features, probabilities = (text if isinstance(text, bytes) else text.encode() for text in texts[:2])
+            yield LoggedBatch(day, features, probabilities, *texts[2:])
         end = start
 
 
@@ -115,4 +117,5 @@ def _build_batch_query(name: str, start: _Position, end: _Position) -> sa.Execut
         .order_by(*_NEWEST_FIRST)
         .subquery()
     )
-    return sa.select(*map(join_lines, rows.c))
+    features, probabilities, *others = map(join_lines, rows.c)
+    return sa.select(sa.cast(features, _JSON_TEXT), sa.cast(probabilities, _JSON_TEXT), *others)

@@ -12,7 +12,7 @@ import pytest
 
 import logitserve
 from tests.monitoring.simulation import FIELDS, log_predictions, run_sql, simulate_applicants
-from tests.support.commands import LOGITSERVE, build_environment
+from tests.support.commands import LOGITSERVE, build_environment, run_cli
 from tests.support.servers import serve, wait_until
 
 APPLICANT = {"age": 30, "income": None, "region": "atlantis", "owner": True}
@@ -34,7 +34,7 @@ def shared_server(trained_directory, shared_log):
 def client(shared_server, shared_log):
     """With an empty log."""
     wait_until(lambda: "logitserve_log_backlog_rows 0.0" in shared_server.client.get("/metrics").text)
-    for table in ("predictions", "outcomes"):
+    for table in ("predictions", "outcomes", "logitserve_rejections"):
         run_sql(shared_log, f"DELETE FROM {table}")
     return shared_server.client
 
@@ -116,6 +116,62 @@ def test_outcomes_come_as_a_file_or_through_the_client(client, shared_server, sh
 
     response = client.post("/models/loans/outcomes", content="id,label\n1,default\n", headers=CSV)
     assert response.status_code == 422 and "?map=COLUMN%3Doutcome" in response.text
+
+
+def test_scoring_the_same_customers_again_leaves_earlier_outcomes_in_place(
+    client, shared_server, shared_log, trained_directory
+):
+    january = simulate_applicants(1_000, seed=5)
+    february = simulate_applicants(600, seed=6).with_columns(id=january.filter(result="repaid")["id"][:600])
+    client.post("/predict/loans/batch", content=january.write_csv(), headers=CSV)
+    receipt = client.post("/models/loans/outcomes", content=january.write_csv(), headers=CSV).json()
+    assert receipt == {"stored": 1_000, "unmatched": 0, "failed": 0, "errors": []}
+    run_sql(shared_log, "UPDATE predictions SET time = '2026-01-05 09:00:00.000000'")
+    run_sql(shared_log, "UPDATE outcomes SET predicted_on = '2026-01-05'")
+    client.post("/predict/loans/batch", content=february.write_csv(), headers=CSV)
+
+    first_id, last_id = february["id"][0], january.filter(result="default")["id"][0]
+    rows = [
+        {"id": first_id, "outcome": "default"},
+        {"id": first_id, "outcome": "default", "predicted_on": "05/01/2026"},
+        {"id": first_id, "outcome": "default", "predicted_on": "2026-01-06"},
+        {"id": first_id, "outcome": "repaid", "predicted_on": "2026-01-04T23:00:00-05:00"},
+        {"id": last_id, "outcome": "default"},
+    ]
+    receipt = client.post("/models/loans/outcomes", json=rows).json()
+    assert (receipt["stored"], receipt["unmatched"], receipt["failed"]) == (3, 1, 2)
+    assert "Index 0: the id was predicted on several days" in receipt["errors"][0]
+    assert receipt["errors"][1].startswith("Index 1: predicted_on is '05/01/2026'")
+    assert client.post("/models/loans/outcomes?predicted_on=monday", json=[]).status_code == 422
+    with logitserve.Client(shared_server.url) as python_client:
+        assert python_client.send_outcomes("loans", february).failed == 600
+        assert python_client.send_outcomes("loans", february, predicted_on="latest").stored == 600
+        dated = january.with_columns(predicted_on=pl.date(2026, 1, 5))
+        assert python_client.send_outcomes("loans", dated, predicted_on="latest").unmatched == 0
+
+    check = run_cli(
+        "monitor", "loans", "--models", trained_directory, "--prediction-log", shared_log, "--check", "--json"
+    )
+    result = json.loads(check.out)
+    assert (check.status, result["verdict"], result["unmatched"]) == (0, "stable", 1)
+    for window, table in zip(result["windows"], (january, february), strict=True):
+        assert window["labelled"] == len(table)
+        assert window["calibration"]["observed"] == pytest.approx((table["result"] == "default").mean())
+
+
+def test_many_rejected_rows_are_drift(client, shared_log, trained_directory):
+    table = simulate_applicants(1_200, seed=8).drop("result").cast({"owner": pl.String})
+    rejected = table[600:].with_columns(owner=pl.lit("shared"))
+    client.post("/predict/loans/batch?monitored=false", content=rejected.write_csv(), headers=CSV)
+    client.post("/predict/loans/batch", content=pl.concat([table[:600], rejected]).write_csv(), headers=CSV)
+    client.post("/predict/loans", json=APPLICANT | {"age": "old"})
+    wait_until(lambda: len(run_sql(shared_log, "SELECT * FROM logitserve_rejections")) == 2)
+    check = run_cli(
+        "monitor", "loans", "--models", trained_directory, "--prediction-log", shared_log, "--check", "--json"
+    )
+    result = json.loads(check.out)
+    assert (check.status, result["verdict"], result["rejected"]) == (1, "drift", {"age": 1, "owner": 600})
+    assert "Of the latest 1,201 rows sent, 601 were rejected" in result["summary"]
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,15 @@ import itertools
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 import psycopg
 import pytest
 
-from tests.support.servers import find_free_port
+from tests.support.servers import find_free_port, spawn_process, wait_until
 
 USER = "logitserve"
 PASSWORD = "s3cret-database-password"
@@ -52,6 +53,42 @@ class Postgres:
         """`immediate` acts as a crash, and the next start recovers. `fast` is a clean shutdown."""
         if (self._directory / "data/postmaster.pid").exists():
             self._run_program("pg_ctl", "stop", "--wait", "--mode", mode)
+
+    @contextmanager
+    def freeze(self):
+        """Stop the server's processes, whose sockets stay open."""
+        postmaster = psutil.Process(int((self._directory / "data/postmaster.pid").read_text().split()[0]))
+        postmaster.suspend()
+        processes = [*postmaster.children(), postmaster]
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    @contextmanager
+    def run_pgbouncer(self, name):
+        """Yield a URL of database `name`, whose consecutive transactions get different sessions."""
+        if not (program := shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")):
+            pytest.skip("PgBouncer is not installed")
+        port = find_free_port()
+        (self._directory / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
+        (self._directory / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        url = self.get_url(name).replace(f":{self.port}/", f":{port}/")
+        with spawn_process([program, "--quiet", "pgbouncer.ini"], cwd=self._directory, user=_ACCOUNT):
+            wait_until(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
+            with psycopg.connect(url) as first, psycopg.connect(url) as second:  # so that the pool has two sessions
+                first.execute("SELECT 1")
+                second.execute("SELECT 1")
+            yield url
 
     def _run_program(self, name, *arguments):
         command = [self._program_directory / name, "--pgdata=data", *arguments]

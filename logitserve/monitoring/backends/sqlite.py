@@ -89,6 +89,9 @@ class SqliteBackend(Backend):
         return StorageError(f"{subject} cannot be used: {getattr(error, 'strerror', error)}.")
 
     def erase_deleted_rows(self) -> None:
+        """`secure_delete` misses the copies that a page split leaves in unused space, so the file is rebuilt."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
         if not self._empty_wal():
             raise StorageError(
                 f"The rows are deleted, but their bytes stay in {self.location} while another program is reading it. "

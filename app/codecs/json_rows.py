@@ -104,8 +104,10 @@ class ArrayCodec(JsonCodec):
 
     def build_response(self) -> Response:
         """`failed` comes last, so that the results need no copy."""
-        headers = {"X-Failed-Rows": str(self._failed_count), "X-Model-Version": self.loaded.version}
-        return self._output.build_response(b'],"failed":%d}' % self._failed_count, headers)
+        response = self._output.build_response(b'],"failed":%d}' % self._failed_count)
+        response.raw_headers.append((b"x-failed-rows", b"%d" % self._failed_count))
+        response.raw_headers.append((b"x-model-version", self.loaded.version.encode()))
+        return response
 
     def _serialize_error(self, row: RejectedRow) -> bytes:
         self._failed_count += 1

@@ -4,6 +4,8 @@ import io
 
 from starlette.responses import Response
 
+from logitserve.app.codecs.responses import SerializedJSONResponse
+
 JSON, CSV = "application/json", "text/csv"
 
 
@@ -20,8 +22,9 @@ class RowBuffer:
         self._buffer.write(lines.replace(b"\n", b",") if self.media_type == JSON else lines)
         return self._buffer.tell()
 
-    def build_response(self, end: bytes = b"]}", headers: dict[str, str] | None = None) -> Response:
-        if self.media_type == JSON:
-            self._buffer.seek(max(self._start_size, self._buffer.tell() - 1))  # over the last comma
-            self._buffer.write(end)
-        return Response(self._buffer.getvalue(), headers=headers, media_type=self.media_type)
+    def build_response(self, end: bytes = b"]}") -> Response:
+        if self.media_type != JSON:
+            return Response(self._buffer.getvalue(), media_type=self.media_type)
+        self._buffer.seek(max(self._start_size, self._buffer.tell() - 1))  # over the last comma
+        self._buffer.write(end)
+        return SerializedJSONResponse(self._buffer.getvalue())

@@ -88,7 +88,7 @@ def build_invocations(model: ModelArtifact) -> Schema:
         "tags": ["platforms"],
         "operationId": "invoke",
         "summary": f"Predict with {model.name}, as SageMaker and MLflow do",
-        "description": "A JSON body has one of `instances`, `dataframe_records` and `dataframe_split`.",
+        "description": "JSON is an array of rows, or has `instances`, `dataframe_records` or `dataframe_split`.",
         "requestBody": _build_body(content | _build_file_content(complete_example(model))),
         "responses": _build_responses("One prediction for each row, in order.", "PlatformPredictions"),
     }

@@ -1,7 +1,9 @@
 """A request's body as a file. Reading it is the work of `logitserve.tables`, in a thread."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
 from starlette.requests import Request
 
@@ -21,6 +23,8 @@ PARQUET_SIGNATURE = b"PAR1"
 _TEXT_TYPES = {"text/csv", "application/csv", "text/tab-separated-values", "application/vnd.ms-excel"}
 _FILE_TYPES = {*_TEXT_TYPES, *UNSPECIFIC_TYPES, XLSX, PARQUET, "application/x-parquet", "application/parquet"}
 _COMPRESSED_SIGNATURES = (b"PK\x03\x04", PARQUET_SIGNATURE, b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ")
+
+_imported_modules: set[str] = set()  # `sys.modules` also lists a module whose import has only begun.
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,13 @@ def check_upload[Reading: ReadOptions](
         or max(body.count(b"\n"), body.count(b"\r")) > MAX_SMALL_TURNS * loaded.rows_per_step
     )
     return Upload(body, options, Limits(max_rows or settings.max_rows, settings.max_batch_bytes), is_large)
+
+
+async def preload_module(name: str) -> None:
+    """Import a file codec in a thread, because loading polars would stall the event loop."""
+    if name not in _imported_modules:
+        await asyncio.to_thread(import_module, name)
+        _imported_modules.add(name)
 
 
 async def run_on_file[T, Reading: ReadOptions](

@@ -13,7 +13,7 @@ from logitserve.app.codecs.platforms.payload import Payload, read_payload
 from logitserve.app.codecs.query import BatchOptions
 from logitserve.app.codecs.responses import SerializedJSONResponse
 from logitserve.app.codecs.row_buffer import CSV, JSON, RowBuffer
-from logitserve.app.codecs.uploads import check_upload
+from logitserve.app.codecs.uploads import check_upload, preload_module
 from logitserve.app.limits.capacity import LARGE_BODY_BYTES
 from logitserve.app.pipeline import predict_request
 from logitserve.app.routes.health import check_ready
@@ -90,6 +90,7 @@ async def invoke_model(request: Request) -> Response:
         output = RowBuffer(choose_media_type(accept, (media_type if is_lines else JSON, JSON, *_JSON_LINES_TYPES)))
         check_row_count = partial(service.capacity.check_row_count, max_rows=max_rows)
         return await predict_request(request, PayloadCodec(loaded, payload, output, check_row_count))
+    await preload_module("logitserve.app.codecs.platforms.tables")
     from logitserve.app.codecs.platforms.tables import PlatformTableCodec
 
     if media_type == CSV and b"\n" not in body:

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from logitserve.app.codecs.json_rows import ArrayCodec, RowCodec
 from logitserve.app.codecs.media_types import is_json
 from logitserve.app.codecs.query import BatchOptions, RowOptions, choose_option_formatter, parse_query
-from logitserve.app.codecs.uploads import check_upload
+from logitserve.app.codecs.uploads import check_upload, preload_module
 from logitserve.app.inference import resolve_options
 from logitserve.app.pipeline import predict_request
 from logitserve.app.service import get_service
@@ -36,6 +36,7 @@ async def predict_batch(request: Request) -> Response:
         _reject_file_options(options)
         codec = ArrayCodec(loaded, resolve_options(loaded, options), body, service.capacity)
         return await predict_request(request, codec)
+    await preload_module("logitserve.app.codecs.tables")
     from logitserve.app.codecs.tables import FileCodec
 
     upload, accept = check_upload(request, loaded, options, body), request.headers.get("accept", "")

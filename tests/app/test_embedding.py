@@ -36,6 +36,20 @@ async def main():
 
 asyncio.run(main())
 """
+IMPORT_SCRIPT = """
+import asyncio, sys, threading
+import httpx
+from logitserve.app.main import create_app
+from logitserve.app.settings import Settings
+
+def print_thread(event, arguments):
+    if event == "import" and arguments[0] == "polars":
+        print(threading.current_thread() is threading.main_thread())
+
+sys.addaudithook(print_thread)
+client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(Settings(default_model="exam"))))
+asyncio.run(client.post("http://localhost" + sys.argv[1], content="70,70\\n")).raise_for_status()
+"""
 LOGGING_SCRIPT = """
 import logging.config, sys
 from logitserve.app.observability.logs import build_log_config
@@ -67,6 +81,11 @@ def post(app, path, **arguments):
 
 def test_importing_and_starting_the_app_changes_no_global_state():
     subprocess.run([sys.executable, "-c", GLOBAL_STATE_SCRIPT], check=True)
+
+
+@pytest.mark.parametrize("path", ["/predict/exam/batch", "/invocations"])
+def test_the_first_file_imports_polars_off_the_event_loop(path):
+    assert subprocess.check_output([sys.executable, "-c", IMPORT_SCRIPT, path], text=True) == "False\n"
 
 
 def test_a_mounted_app_follows_the_store(directory, monkeypatch):

@@ -73,12 +73,8 @@ def _train_model(name: str, dataset: Dataset, config: TrainingConfig) -> Trainin
     rows = TrainingSet.from_dataset(dataset)
     check_class_sizes(dataset, rows)
 
-    with tqdm(bar_format="Fitting [{elapsed}]: {desc}", disable=None, leave=False, delay=0.5) as bar:
-
-        def report_progress(stage: str) -> None:
-            bar.set_description_str(stage, refresh=False)
-            bar.update()
-
+    with tqdm(bar_format="Fitting [{elapsed}]: {desc}", disable=None, leave=False) as bar:
+        report_progress = bar.set_description_str
         result, linear_result = _fit_and_validate(specification, rows, report_progress)
         report_progress("standard errors")
         uncertainty = estimate_uncertainty(

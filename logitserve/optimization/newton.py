@@ -41,7 +41,7 @@ class NewtonSolver:
         self.theta, self.penalties = theta, penalties
         self.hessian = np.empty((0, 0)) if hessian is None else hessian  # of the loss alone
         self.origin = theta  # where the last step started: the best θ that has been evaluated
-        self.iteration_count = 0
+        self.iteration_count = self.hessian_count = 0
         self.is_converged = False
         self._is_exact, self._reuse_count = is_exact, reuse_count
         self._remaining_uses = 0 if hessian is None else reuse_count
@@ -57,6 +57,7 @@ class NewtonSolver:
     def update(self, loss: float, gradient: Floats, hessian: Floats | None) -> None:
         """Move `theta`, given the loss and its derivatives there. `hessian` may be None unless `needs_hessian`."""
         self.iteration_count += 1
+        self.hessian_count += hessian is not None
         shrinkage, last_step = self.penalties * self.theta.ravel(), (self.theta - self.origin).ravel()
         cost, gradient = loss + float(shrinkage @ self.theta.ravel()) / 2, gradient.ravel() + shrinkage
         if cost > self._cost * (1 + _COST_TOLERANCE):

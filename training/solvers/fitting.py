@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -132,14 +131,14 @@ def _run_solvers(
     solvers: Sequence[ModelSolver],
     factory: BlockFactory,
     rows: TrainingSet,
-    max_passes: int,
+    max_steps: int,
     report_progress: ProgressCallback = lambda stage: None,
 ) -> None:
     terms = list_terms([block for solver in solvers for block in solver.start.blocks])
-    for index, _ in enumerate(
-        islice(iterate_passes(solvers, factory.preprocessor.create_encoder(terms), terms, rows), max_passes)
-    ):
+    for index, _ in enumerate(iterate_passes(solvers, factory.preprocessor.create_encoder(terms), terms, rows)):
         report_progress(f"pass {index + 1} over the rows")
+        if max(solver.hessian_count for solver in solvers) >= max_steps:  # A step that reuses a Hessian is no full one.
+            break
 
 
 def _convert_solver(solver: ModelSolver, factory: BlockFactory, config: TrainingConfig) -> Fit:

@@ -21,6 +21,7 @@ from logitserve.training.solvers.training_set import TrainingSet, compute_row_we
 # A fold's model borrows the Hessian of the first model for this many passes, and then computes its own.
 _SHARED_HESSIAN_PASSES = 3
 _PARAMETERS_PER_REUSE = 40  # A Hessian takes as long as one gradient for about every this many parameters.
+_MAX_REUSES = 25
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class ModelSolver(NewtonSolver):
 
     def __init__(self, start: Structure, fold: int | None = None, *, is_exact: bool, is_streamed: bool = False) -> None:
         # Reading a stream costs about as much as a Hessian, so there the number of passes matters most.
-        reuse_count = 0 if is_streamed else start.theta.size // _PARAMETERS_PER_REUSE
+        reuse_count = 0 if is_streamed else min(start.theta.size // _PARAMETERS_PER_REUSE, _MAX_REUSES)
         penalties = expand_penalties(start.blocks, start.theta.shape[1])
         super().__init__(
             start.theta,

@@ -6,8 +6,10 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy.special import expit, logit
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
+from logitserve import AdditiveLogisticClassifier
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.predictor import Predictor
 from tests.support.commands import CHURN, run_cli, train
@@ -86,3 +88,13 @@ def test_both_trainers_agree_on_categories_and_missing_values(tmp_path):
         ),
         atol=1e-6,
     )
+
+
+def test_a_large_model_whose_classes_separate_equals_scikit_learn():
+    """It has enough parameters for its solver to reuse Hessians."""
+    X, y = load_digits(return_X_y=True)
+    X, y = X[:400, X[:400].std(axis=0) > 0], y[:400]
+    estimator = AdditiveLogisticClassifier(terms="linear").fit(X, y)
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0)
+    reference = LogisticRegression(alpha=0.16, solver="newton-cholesky", tol=1e-12).fit(standardised, y)
+    np.testing.assert_allclose(estimator.predict_proba(X), reference.predict_proba(standardised), atol=1e-7)

@@ -40,7 +40,8 @@ def run_evaluate(
         evaluation, options, lambda flags: f"{shlex.join(command)} {format_flags(flags)}".rstrip()
     )
     print_output(format_json(evaluation) if json else describe_evaluation(evaluation))
-    if check and (failures := list_check_failures(evaluation)):
+    needs_comparison = "against" in options or "against_column" in options
+    if check and (failures := list_check_failures(evaluation, needs_comparison=needs_comparison)):
         print_note(f"The check failed: {'; '.join(failures)}.")
         return 1
     return 0

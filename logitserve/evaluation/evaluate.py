@@ -91,6 +91,12 @@ def _list_notes(table: Table, reader: RowReader, summary: BatchSummary) -> list[
     for index in (reader.count_column, reader.weight_column):
         if index is not None:
             notes.append(f"Rows are weighted by {reader.model.layout.names[index]}, as in training.")
+    training = None if reader.artifact.recalibration else reader.artifact.training
+    if training and training.prevalence is not None:
+        notes.append(
+            f'The model is for a population in which {training.prevalence * 100:g}% are "{reader.artifact.positive}". '
+            "These figures hold only if this table was not sampled by class."
+        )
     if not sketch.observed.input_row_count:
         notes.append(reader.describe_missing_labels(table, "only drift is measured"))
     elif row.probability * sketch.observed.tables[0].counts.sum() < _OUTLIER_SIGNIFICANCE_LEVEL and row.location:

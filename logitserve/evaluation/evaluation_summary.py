@@ -34,14 +34,16 @@ def describe_evaluation(evaluation: Evaluation) -> Message:
     return join_messages("\n\n", [*sections, *evaluation.notes])
 
 
-def list_check_failures(evaluation: Evaluation) -> list[str]:
+def list_check_failures(evaluation: Evaluation, *, needs_comparison: bool) -> list[str]:
     """Return why `evaluate --check` fails: each bad verdict, or that the rows allow none."""
     calibration, comparison, failures = evaluation.calibration, evaluation.comparison, []
     if calibration is None:
         failures.append("no row has a label")
     elif calibration.verdict != "calibrated":
         failures.append(f'the calibration verdict is "{calibration.verdict}"')
-    if comparison and comparison.verdict == "worse":
+    if comparison is None and needs_comparison:
+        failures.append("too few rows can be compared")
+    elif comparison and comparison.verdict == "worse":
         failures.append(f"the model is worse than {comparison.version}")
     if drifted := [name for name, drift in _collect_drifts(evaluation).items() if drift.is_significant]:
         failures.append(f"there is drift in {format_list(drifted)}")

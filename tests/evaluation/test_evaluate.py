@@ -188,6 +188,9 @@ def test_check_fails_on_a_bad_verdict_or_on_none(run_evaluate):
         outcome = run_evaluate(rows, "--check")
         assert (outcome.status, run_evaluate(rows).status) == (1, 0)
         assert expected in outcome.err
+    for old, expected in [(None, "too few rows can be compared"), ((table["y"] == "yes") * 1, "worse than old")]:
+        outcome = run_evaluate(table.assign(old=old), "--check", "--against-column", "old")
+        assert outcome.status == 1 and expected in outcome.err
 
 
 def test_a_weighted_sample_has_not_drifted_from_its_population():

@@ -85,6 +85,7 @@ def test_a_prevalence_shifts_the_intercept_and_every_figure_to_the_population(ba
     shifts = predict_logits(model, population) - predict_logits(parent, population)
     np.testing.assert_allclose(shifts, logit(0.05))
     result = model.evaluate(population)
+    assert "not sampled by class" in result["notes"][0]
     assert (parent.evaluate(population)["calibration"]["verdict"], result["calibration"]["verdict"]) == (
         "miscalibrated",
         "calibrated",

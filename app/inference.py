@@ -68,9 +68,9 @@ def infer[Item](loaded: LoadedModel, rows: Rows[Item], options: InferenceOptions
         np.asfortranarray(rows.values), options.threshold, intervals=options.intervals
     )
     inference = Inference(loaded, options.threshold, predictions, rows.ids, options.is_monitored)
-    if loaded.pooled_indices is not None and predictions.warning_mask is not None:
+    if loaded.unseen_indices is not None and predictions.warning_mask is not None:
         indices = range(len(rows.values)) if is_rejected is None else np.flatnonzero(~is_rejected).tolist()
-        cells = np.argwhere(predictions.values == loaded.pooled_indices).tolist()
+        cells = np.argwhere(predictions.values == loaded.unseen_indices).tolist()
         inference.unseen_levels = [str(rows.get_cell(indices[row], index)) for row, index in cells]
     if is_rejected is None:
         return inference, []

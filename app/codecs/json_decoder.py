@@ -49,8 +49,8 @@ class ValueMap(dict[object, float]):
 class RowDecoder:
     def __init__(self, features: Sequence[Feature]) -> None:
         self._names = [feature.name for feature in features]
-        self.level_indices = {i: ValueMap(f) for i, f in enumerate(features) if not f.is_number}
-        self._nullable_numbers = [i for i, f in enumerate(features) if f.nullable and i not in self.level_indices]
+        self.value_maps = {i: ValueMap(f) for i, f in enumerate(features) if not f.is_number}
+        self._nullable_numbers = [i for i, f in enumerate(features) if f.nullable and i not in self.value_maps]
         fields = [(f"field_{i}", _get_json_type(f), msgspec.field(name=f.name)) for i, f in enumerate(features)]
         row_type = msgspec.defstruct("Row", [*fields, ("id", _ID_TYPE, None)], forbid_unknown_fields=True, gc=False)
         self._decode_row = msgspec.json.Decoder(row_type).decode
@@ -81,8 +81,8 @@ class RowDecoder:
         cells: list[Any] = reduce(iadd, rows, [])
         ids = cells[feature_count :: feature_count + 1]
         del cells[feature_count :: feature_count + 1]
-        for index, levels in self.level_indices.items():
-            cells[index::feature_count] = map(levels.__getitem__, cells[index::feature_count])
+        for index, value_map in self.value_maps.items():
+            cells[index::feature_count] = map(value_map.__getitem__, cells[index::feature_count])
         for index in self._nullable_numbers:
             cells[index::feature_count] = [math.nan if cell is None else cell for cell in cells[index::feature_count]]
         return pack_floats(cells).reshape(-1, feature_count), None if ids.count(None) == len(ids) else ids

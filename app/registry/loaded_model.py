@@ -23,8 +23,8 @@ class LoadedModel:
         self.inspector = RowInspector(model.features, self.decoder, self.predictor.validator)
         self.serializer = PredictionSerializer(self.predictor, stored.version)
         # For each feature, the value that stands for an unseen level. None if no feature has one.
-        pooled = [feature.unseen_index or np.nan for feature in model.features]
-        self.pooled_indices = None if np.isnan(pooled).all() else np.array(pooled)
+        unseen = [feature.unseen_index or np.nan for feature in model.features]
+        self.unseen_indices = None if np.isnan(unseen).all() else np.array(unseen)
         row_cost = (
             _FEATURE_COST * len(model.features)
             + _CLASS_COST * len(model.classes)

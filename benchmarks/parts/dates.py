@@ -66,7 +66,7 @@ def run_benchmark() -> Iterator[Table]:
 def _compare_accuracy() -> Table:
     table, ratios = [["Log-loss", "Rows", "auto", "skrub", "Ratio", "auto, CPU seconds", "skrub, CPU seconds"]], []
     for each in _TABLES:
-        own = evaluate_terms("auto", each, date=each.dates, category=each.categories)
+        own = evaluate_terms("auto", each, date=each.dates, category=each.categories, keep=each.columns.split())
         results = own, evaluate_peer("skrub", each)
         ratios.append(own["log_loss"] / results[1]["log_loss"])
         losses, seconds = [f"{r['log_loss']:.4f}" for r in results], [f"{r['seconds']:.1f}" for r in results]
@@ -92,7 +92,7 @@ def _compare_rates() -> Iterator[Table]:
     booked, visit = table["booked"].dt, table["visit"].dt
     logits = table["column_1"] + (table["visit"] - booked.date()).dt.total_days() / 20 + booked.hour() / 8 - 3
     logits += visit.weekday() > 5
-    table = table.with_columns(y=logits + np.random.default_rng(0).logistic(size=len(table)) > 0)
+    table = table.with_columns(y=logits + np.random.default_rng(2).logistic(size=len(table)) > 0)
     for name, option in {"undated": "drop", "dated": "date"}.items():
         options: Any = {option: ["booked", "visit"]}
         model = logitserve.train(table, target="y", name=name, models_directory=store, notify=str, **options)

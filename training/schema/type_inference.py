@@ -168,9 +168,8 @@ def _add_date_hint(table: Table, config: Config, schema: Schema, decoded: Decode
     """A column that the user excluded gets no hint, and neither does a table that has an invalid cell."""
     excluded = {i: schema.columns[i] for i in schema.list_indices("excluded") if not schema.rows.roles.columns[i].role}
     if not np.isinf(decoded.totals.maxima).any():
-        for index, hint in suggest_dates(
-            table, schema.rows, excluded, decoded.totals.row_count, config.training
-        ).items():
+        hints = suggest_dates(table, schema.rows, excluded, decoded.totals.row_count, config.training)
+        for index, hint in hints.items():
             schema.notes[index] = [*schema.notes[index], hint]
 
 

@@ -6,6 +6,8 @@ from logitserve.evaluation.metrics import FEW_CLUSTERS
 from logitserve.exceptions import InputError
 from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.artifact import ModelArtifact
+from logitserve.model.features import Date
+from logitserve.model.names import format_list
 from logitserve.reports.card.page import find_threshold_warnings
 from logitserve.store.compatibility import beats_baseline
 from logitserve.training.data.dataset import Dataset
@@ -44,6 +46,12 @@ def find_warnings(model: ModelArtifact, held_out: HeldOut, degrees_of_freedom: f
         warnings.append(
             f"Too few events: the rarest class, {rarest}, has {event_count:,} rows for {term_count:,} terms. "
             f"With under {_EVENTS_PER_TERM} a term, odds ratios and intervals are unstable."
+        )
+    used = {name for variable in model.encoding.derived for name in variable.sources}
+    if unused := [each.label for each in model.features if isinstance(each, Date) and each.name not in used]:
+        warnings.append(
+            t"The model learnt nothing from {format_list(unused)}. Omit {Option('date')} there, "
+            t"so that callers need not send a date that has no effect."
         )
     if not beats_baseline(model):
         warnings.append("On held-out rows the model is no better than the baseline. Do not rely on it.")

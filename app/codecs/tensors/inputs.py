@@ -47,7 +47,7 @@ class InputDecoder:
         """Fill `values`, which is rows × features. It yields after each piece of a tensor."""
         for first_index, (tensor, content) in self._tensors.items():
             target, count = values.ravel() if self._is_matrix else values[:, first_index], 0
-            has_levels = tensor.datatype in _NON_NUMERIC_TYPES or self._loaded.decoder.level_indices
+            has_levels = tensor.datatype in _NON_NUMERIC_TYPES or self._loaded.decoder.value_maps
             for elements in iterate_elements(tensor, content):
                 start, count = count, count + len(elements)
                 if count <= len(target):
@@ -92,7 +92,7 @@ class InputDecoder:
         """`elements` with a float for all that is not a number. The first of them is at `offset` in the tensor."""
         stride = len(self._features) if self._is_matrix else 1
         for index in range(first_index, first_index + stride):
-            if tensor.datatype in _NON_NUMERIC_TYPES or index in self._loaded.decoder.level_indices:
+            if tensor.datatype in _NON_NUMERIC_TYPES or index in self._loaded.decoder.value_maps:
                 elements, start = _convert_to_list(elements), (index - first_index - offset) % stride
                 # A binary tensor has no null, so NaN stands for it.
                 cells = [None if cell != cell else cell for cell in elements[start::stride]]
@@ -101,14 +101,14 @@ class InputDecoder:
         return elements
 
     def _keep_unseen_levels(self, cells: list[object], converted: list[float], first_row: int, index: int) -> None:
-        if self._loaded.pooled_indices is not None and len(self._unseen_levels) < _MAX_UNSEEN_LEVELS:
-            is_pooled = map(float(self._loaded.pooled_indices[index]).__eq__, converted)
+        if self._loaded.unseen_indices is not None and len(self._unseen_levels) < _MAX_UNSEEN_LEVELS:
+            is_pooled = map(float(self._loaded.unseen_indices[index]).__eq__, converted)
             for row_index, cell in compress(enumerate(cells, first_row), is_pooled):
                 self._unseen_levels[row_index, index] = cell
 
     def _get_converter(self, tensor: RequestInput, index: int) -> Callable[[object], float]:
         """True equals 1 in a lookup. That suits a matrix of numbers, which has no other way to give a boolean."""
-        feature, levels = self._features[index], self._loaded.decoder.level_indices.get(index)
+        feature, levels = self._features[index], self._loaded.decoder.value_maps.get(index)
         is_boolean = feature.tensor_datatype == "BOOL"
         if levels is not None and (is_boolean == (tensor.datatype == "BOOL") or (is_boolean and self._is_matrix)):
             return levels.__getitem__

@@ -49,9 +49,17 @@ def test_a_model_derives_the_days_and_stores_no_date(tmp_path):
     shifted = table.assign(**{name: table[name] + pd.Timedelta(weeks=5000) for name in DATES})
     assert model.predict(shifted).probability_1.tolist() == model.predict("visits.csv")["probability_1"].to_list()
     assert "0 to 59 days after booked" in model.predict(table.assign(visit=shifted.visit)).warnings[0]
+    drift = model.evaluate(table.assign(visit=table.visit + pd.Timedelta(days=25)))["drift"]
+    assert [name for name in drift if drift[name]["verdict"] != "stable"] == ["days(booked,visit)"]
     model.save(tmp_path / "store")
     for path in (tmp_path / "store").rglob("*.*"):
         assert not re.search(rb"202[1-4]-\d\d-\d\d|\d\d \d\d 202[1-4]|\b1[67]\d{8}\b", path.read_bytes()), path.name
+
+
+def test_a_date_that_adds_nothing_gets_a_warning():
+    notes = []
+    model = logitserve.train(make_visits(300, effect=0), target="y", date="visit", notify=notes.append)
+    assert not model.artifact.encoding.derived and "learnt nothing from visit" in str(list(map(str, notes)))
 
 
 def test_the_estimator_derives_the_days_from_typed_dates():

@@ -76,7 +76,7 @@ def test_the_forest_plot_has_statsmodels_odds_ratios_at_their_positions(table, l
     ((estimates, _),), ((ends, _),) = read_paths(forest, "estimate"), read_paths(forest, "interval")
     plotted = np.exp(convert_pixels(forest, "x", np.c_[estimates[::2], ends.reshape(-1, 2)], np.log))
     np.testing.assert_allclose(plotted, expected, rtol=0.005)
-    intercept_p_value = read_table(linear_model.card, 'id="coefficients"')[1][3]
+    intercept_p_value = read_table(linear_model.card, "coefficients")[1][3]
     assert (intercept_p_value, fit.pvalues["Intercept"] < 0.001) == ("<0.001", True)
 
 

@@ -1,8 +1,21 @@
 """What a user does on the page."""
 
+import io
 from pathlib import Path
 
+import pandas as pd
 from playwright.sync_api import expect
+
+# A JavaScript function of a root node.
+FIND_ILLEGIBLE_TEXT = Path(__file__).with_name("find_illegible_text.js").read_text()
+
+
+def build_workbook(sheets):
+    content = io.BytesIO()
+    with pd.ExcelWriter(content, engine="xlsxwriter") as writer:
+        for name, columns in sheets.items():
+            pd.DataFrame(columns).to_excel(writer, sheet_name=name, index=False)
+    return content.getvalue()
 
 
 def fill_field(page, label, text):
@@ -33,3 +46,8 @@ def download_file(page, button_name):
 def enter_key(page, key):
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
+
+
+def poll_service(page):
+    """Return to the tab, which makes the page poll at once."""
+    page.evaluate("dispatchEvent(new Event('visibilitychange'))")

@@ -129,3 +129,15 @@ def test_the_page_and_the_card_prompt_for_a_key(open_page, protected_url):
     card = open_page(protected_url, "/logitserve/models/churn/report")
     enter_key(card, "secret")
     expect(card.locator("body")).to_contain_text("Support Calls")
+
+
+def test_a_key_in_curly_quotes_works_and_an_invalid_one_does_not_lock_the_tab(open_page, protected_url):
+    page = open_page(protected_url, "/logitserve/docs")
+    enter_key(page, "sécret→")
+    enter_key(page, "secret")
+    page.locator(".auth-wrapper .authorize").click()
+    page.get_by_role("button", name="Remove authorization").click()
+    page.locator(".modal-ux input").first.fill("“secret”")
+    page.get_by_role("button", name="Apply credentials").first.click()
+    page.reload()
+    expect(page.locator(".opblock").first).to_be_visible()

@@ -6,7 +6,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from tests.support.samples import MARKUP
-from tests.web.actions import fill_field, upload_file
+from tests.web.actions import fill_field, poll_service, upload_file
 
 
 def test_the_prediction_follows_the_keyboard_and_an_error_replaces_it(open_page, server):
@@ -77,3 +77,43 @@ def test_every_view_fits_a_phone_and_follows_the_dark_setting(open_page, server)
     light_color = page.evaluate("getComputedStyle(document.body).color")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).color") != light_color
+
+
+def test_a_probability_just_under_the_threshold_does_not_read_as_equal(open_page, server):
+    page = open_page(server.url, "/#exam")
+    fill_field(page, "First mark", "60")
+    fill_field(page, "Second mark", "60.433")  # −15.07117373 + 0.09997676 × 60 + 0.15011859 × 60.433 = −0.00045
+    expect(page.locator("#reason")).to_contain_text("is 49.99%, which is below the threshold of 50%.")
+
+
+def test_the_pinned_result_hides_a_stale_verdict_and_clears_the_focused_input(open_page, server):
+    page, pending_routes = open_page(server.url, "/#tumor"), []
+    page.set_viewport_size({"width": 390, "height": 500})
+    verdict = page.locator("#brief-result b")
+    expect(verdict).to_be_visible()
+    for control in page.locator("#form [data-field]").all():
+        control.focus()
+        box = control.bounding_box()
+        assert box["y"] + box["height"] <= page.locator("#brief-result").bounding_box()["y"]
+    page.route("**/predict/**", lambda route: pending_routes.append(route), times=1)
+    with page.expect_request("**/predict/**"):
+        fill_field(page, "Mitoses", "10")
+    expect(verdict).to_be_hidden()
+    pending_routes[0].continue_()
+    expect(verdict).to_be_visible()
+
+
+def test_an_error_clears_when_the_service_answers_again(open_page, server):
+    page = open_page(server.url, "/#exam")
+    expect(page.locator("#prediction")).to_be_visible()
+    page.route("**/predict/**", lambda route: route.abort(), times=1)
+    fill_field(page, "First mark", "10")
+    expect(page.locator("#prediction-error")).to_contain_text("cannot be reached")
+    poll_service(page)
+    expect(page.locator("#verdict b")).to_have_text("fail")
+
+    page.get_by_role("link", name="Monitoring").click()
+    expect(page.locator("#monitor-disabled")).to_be_visible()
+    page.route("**/models", lambda route: route.fulfill(json=route.fetch().json() | {"has_prediction_log": True}))
+    poll_service(page)
+    expect(page.locator("#monitor-disabled")).to_be_hidden()

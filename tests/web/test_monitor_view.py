@@ -2,12 +2,15 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import numpy as np
 from playwright.sync_api import expect
 
+from tests.support.commands import train
+from tests.support.samples import make_binary_table
 from tests.support.servers import serve, wait_until
-from tests.web.actions import fill_field, upload_file
+from tests.web.actions import FIND_ILLEGIBLE_TEXT, build_workbook, fill_field, poll_service, upload_file
 
 
 def test_drift_and_outcomes_are_shown_and_the_forms_rows_are_not_counted(open_page, tmp_path):
@@ -34,3 +37,39 @@ def test_drift_and_outcomes_are_shown_and_the_forms_rows_are_not_counted(open_pa
         expect(page.locator("#monitor-report .verdict h2")).to_have_text("The model has got worse")
         expect(page.locator("#monitor-report .verdict")).to_contain_text("100 with a known outcome")
         expect(page.locator("#monitor-report")).to_contain_text("it happened in 0.0%")
+
+
+def test_outcomes_take_a_sheet_columns_and_a_day_and_the_report_compares_versions(open_page, directory, tmp_path):
+    table, options = make_binary_table(), ("--target", "y", "--terms", "linear")
+    served = train(directory, "risk", *options, data=table).version
+    rows = table.drop(columns="y").assign(id=range(len(table))).to_dict("records")
+    with serve(models=directory, prediction_log=tmp_path / "log.db") as server:
+        server.client.post("/predict/risk/batch", json=rows).raise_for_status()
+        with closing(sqlite3.connect(tmp_path / "log.db")) as log:
+            wait_until(lambda: log.execute("SELECT count(*) FROM predictions").fetchone()[0] == len(rows))
+        page = open_page(server.url, "/#risk/monitor")
+        page.set_viewport_size({"width": 390, "height": 800})
+        status, upload = page.locator("#outcomes-file-status"), page.locator("#outcomes-upload")
+
+        outcomes = {"Customer": [*range(197), 900, 901, 902], "Result": table["y"]}
+        page.get_by_label("Day of the predictions").fill(str(datetime.now(UTC).date()))
+        upload_file(page, build_workbook({"Old": outcomes, "New": outcomes}), "results.xlsx", "#outcomes-file")
+        upload.get_by_label("Sheet").select_option("New")
+        upload.locator("select[name=id]").select_option("0")
+        upload.locator("select[name=outcome]").select_option("1")
+        with page.expect_request("**/outcomes?*predicted_on=2*"):
+            page.get_by_role("button", name="Store with these columns").click()
+        expect(status).to_contain_text("stored 200 outcomes")
+        expect(status).to_contain_text("3 outcomes matched no logged prediction")
+
+        challenger = train(directory, "risk", *options, "--no-promote", data=table.head(100))
+        poll_service(page)
+        label = f"{challenger.model.trained_at:%Y-%m-%d %H:%M} UTC · {challenger.version}"
+        page.get_by_label("Compare with").select_option(label=label)
+        expect(page.locator("#comparison")).to_be_visible()
+        result = server.client.get("/models/risk/monitor", params={"against": challenger.version}).json()
+        own_auc = page.locator("#comparison tr", has_text="AUC").locator(f'[data-heading="{served}"]')
+        expect(own_auc).to_have_text(f"{result['metrics']['auc']['value']:.3f}")
+        expect(page.locator("#monitor-report .warning", has_text="favours it")).to_contain_text("“From”")
+        assert page.locator("#monitor-report .warning").count() == len(result["notes"])
+        assert page.locator("#monitor-report").evaluate(f"host => ({FIND_ILLEGIBLE_TEXT})(host.shadowRoot)") == []

@@ -1,6 +1,5 @@
 """Scoring a file. With marks of 70 and 70 a student passes, with 50 and 40 fails, and with 95 and 20 passes."""
 
-import io
 from pathlib import Path
 
 import openpyxl
@@ -9,15 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.samples import MARKUP, P_PASS, SCORES
-from tests.web.actions import choose_columns, download_file, upload_file
-
-
-def build_workbook(sheets):
-    content = io.BytesIO()
-    with pd.ExcelWriter(content, engine="xlsxwriter") as writer:
-        for name, columns in sheets.items():
-            pd.DataFrame(columns).to_excel(writer, sheet_name=name, index=False)
-    return content.getvalue()
+from tests.web.actions import build_workbook, choose_columns, download_file, upload_file
 
 
 def test_a_file_is_mapped_scored_and_downloaded_in_its_own_dialect(open_page, server):
@@ -107,3 +98,15 @@ def test_messages_name_the_controls_and_an_edited_file_is_reported(open_page, se
     assert "Александра" in download_file(page, "Download CSV").read_text()
     page.get_by_role("button", name="Read the file again").click()
     expect(page.locator("#file-status")).to_contain_text("class.csv was changed")
+
+
+def test_a_wide_title_gets_a_hint_and_no_error_gives_a_curl_command(open_page, server):
+    page = open_page(server.url, "/#exam")
+    upload_file(page, "Class 4B,Results\nAutumn,Spring\n70,70\n")
+    page.locator("#file-status").get_by_role("button", name="Lines to skip: 1").click()
+    expect(page.locator("#mapping")).to_contain_text("“Autumn”: 70")
+    for content, name in ((b"%PDF-1.7\n\x00\x01", "marks.pdf"), ("mark1,mark2", "header.csv")):
+        with page.expect_response("**/layout?*"):
+            upload_file(page, content, name)
+        expect(page.locator("#file-status")).not_to_contain_text("Sending")
+        assert "curl" not in page.inner_text("#file-status")

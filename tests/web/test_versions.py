@@ -8,7 +8,7 @@ from logitserve.store.versions import Store
 from tests.support.commands import train
 from tests.support.samples import make_binary_table
 from tests.support.servers import serve, wait_until
-from tests.web.actions import fill_field, upload_file
+from tests.web.actions import fill_field, poll_service, upload_file
 
 
 def test_the_page_follows_a_rollback_and_lists_a_new_model(open_page, directory):
@@ -54,3 +54,27 @@ def test_after_a_failed_switch_the_previous_model_cannot_be_used(open_page, serv
     expect(page.locator("#content")).to_be_hidden()
     page.get_by_role("button", name="Try again").click()
     expect(page.locator("#verdict")).to_contain_text("benign")
+
+
+def test_typing_survives_a_switch_and_a_rollback_to_a_version_with_other_fields(open_page, directory):
+    table, options = make_binary_table(), ("--target", "y", "--terms", "linear")
+    wide = train(directory, "risk", *options, data=table).version
+    narrow = train(directory, "risk", *options, data=table.drop(columns="b")).version
+    with serve(models=directory) as server:
+
+        def switch_to(version):
+            promote_version(Store.from_directory(directory), "risk", version)
+            wait_until(lambda: server.client.get("/models/risk").json()["version"] == version)
+            poll_service(page)
+            expect(page.locator("#performance")).to_contain_text(version)
+
+        page = open_page(server.url, "/#risk")
+        switch_to(wide)
+        fill_field(page, "b", "1.75")
+        fill_field(page, "a", "0.")
+        switch_to(narrow)
+        page.keyboard.type("25")
+        switch_to(wide)
+        expect(page.locator("#field-0")).to_have_value("0.25")
+        expect(page.locator("#field-1")).to_have_value("1.75")
+        expect(page.locator("#model-notice")).to_contain_text("Check the fields that it adds: b.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import zip_longest
 from string.templatelib import Template
 from typing import NamedTuple
 
@@ -35,13 +35,14 @@ def list_number_contrasts(
     """`margins_by_term` has the margins of `feature` in each of its terms. A curve has no contrast of its own."""
     margins = [margin for own in margins_by_term for margin in own]
     varying = [margin for margin in margins if margin.domain]
-    lines, steps = ([each for each in varying if isinstance(each, kind)] for kind in (Linear, Steps))
+    lines = [margin for margin in varying if isinstance(margin, Linear)]
+    steps = [margin for margin in varying if isinstance(margin, Steps)]
     contrasts, reference, reference_text = [], typical_value, format_value(typical_value, 12)
     if lines and len(lines) == len(varying) and max(map(len, margins_by_term)) == 1:
         contrasts.append(_make_slope_contrast(feature, lines))
     elif len(steps) == len(varying) and (cuts := sorted({cut for margin in steps for cut in margin.cuts})):
         reference, reference_text = math.nextafter(cuts[0], -math.inf), format_step(None, cuts[0])
-        for low, high in pairwise([*cuts, None]):
+        for low, high in zip_longest(cuts, cuts[1:]):
             inside = math.nextafter(low, math.inf)  # The cut itself may be a special code.
             contrasts.append(Contrast(t"{format_step(low, high)}, against {reference_text}", reference, inside))
     for code in feature.special:

@@ -44,8 +44,9 @@ def isolate_text(text: object) -> Markup:
     Right-to-left text does not reorder what surrounds it. Only a long word may break, preferably at an underscore.
     """
     if isinstance(text, Template):
-        parts = (each if isinstance(each, str) else isolate_text(format(each.value, each.format_spec)) for each in text)
-        return Markup().join(parts)
+        return Markup().join(
+            each if isinstance(each, str) else isolate_text(format(each.value, each.format_spec)) for each in text
+        )
     parts = _LONG_WORD_PATTERN.split(str(text))
     parts[1::2] = [Markup('<span class="long-word">{}</span>').format(_allow_breaks(word)) for word in parts[1::2]]
     return Markup("<bdi>{}</bdi>").format(Markup().join(parts))

@@ -184,6 +184,7 @@ def test_a_rare_class_leads_with_its_sensitivity_and_gets_useful_thresholds():
     card = logitserve.load_model("m", models_directory="store").card
     header = extract_text(find_element(card, "header", ""))
     assert "0.0% of “1” cases are caught" in header and "right" not in header
+    assert "0.0% of all cases are called “1”" in header and "flags almost no one" in header
     assert "--sensitivity 0.8" in header and "--sensitivity 0.8" in outcome.err
     miss_rates = [parse_number(row[1].split()[1].strip("()")) for row in read_table(card, 'id="thresholds"')[1:]]
     assert sum(0.05 < rate < 0.95 for rate in miss_rates) >= 4

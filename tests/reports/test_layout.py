@@ -11,6 +11,7 @@ from logitserve.monitoring.results import MonitorResult, Window
 from logitserve.reports.evaluation_page import render_report
 from logitserve.reports.monitor_page import render_monitoring_report
 from tests.evaluation.pages import extract_text, find_element, read_paths, read_svg, read_table, read_ticks
+from tests.support.samples import LOAN_OPTIONS, make_loans
 from tests.web.actions import FIND_ILLEGIBLE_TEXT
 from tests.web.conftest import browser  # noqa: F401
 
@@ -50,6 +51,14 @@ def render_ten_classes(rng):
     return train(pd.DataFrame(columns), terms="linear").card
 
 
+def render_dates(rng):
+    return train(make_loans(), **LOAN_OPTIONS).card
+
+
+def render_scorecard(rng):
+    return train(make_loans(), **LOAN_OPTIONS | {"terms": "scorecard"}).card
+
+
 def evaluate_table(rng, **options):
     table = pd.DataFrame({LONG_NAME: rng.normal(size=400).round(3), "Seniority": rng.choice(REGIONS[:3], 400)})
     table["y"] = np.where(table[LONG_NAME] > rng.logistic(size=400), "Defaulted", "Repaid")
@@ -76,7 +85,15 @@ def render_monitor(rng):
     return render_monitoring_report(result)
 
 
-RENDERERS = [render_long_names, render_interactions, render_ten_classes, render_evaluation, render_monitor]
+RENDERERS = [
+    render_long_names,
+    render_interactions,
+    render_ten_classes,
+    render_dates,
+    render_scorecard,
+    render_evaluation,
+    render_monitor,
+]
 
 
 @pytest.fixture(scope="module")

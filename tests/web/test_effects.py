@@ -8,10 +8,12 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+import logitserve
 from tests.evaluation.pages import read_marks
 from tests.support.commands import ROOT, run_cli, train
+from tests.support.samples import LOAN_OPTIONS, make_loans
 from tests.support.servers import serve
-from tests.web.actions import fill_field, upload_file
+from tests.web.actions import FIND_ILLEGIBLE_TEXT, fill_field, upload_file
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +29,7 @@ def effects_server(tmp_path_factory, draw_plots):
     assert (
         run_cli("import", "paper", "--coefficients", coefficients, "--classes", "no,yes", "--models", directory)[0] == 0
     )
+    logitserve.train(make_loans(), name="loans", target="y", notify=lambda note: None, **LOAN_OPTIONS).save(directory)
     with serve(models=directory) as server:
         yield server
 
@@ -52,6 +55,24 @@ def test_a_version_of_an_earlier_format_shows_its_effects(open_page, format_vers
     with serve(models=ROOT / "tests/model/formats" / format_version) as server:
         page = open_page(server.url, "/#churn/effects")
         expect(page.locator('[data-term="tenure_months"] g.line path')).to_be_visible()
+
+
+def test_a_model_with_dates_codes_and_points_works_on_a_phone(open_page, effects_server):
+    page = open_page(effects_server.url, "/#loans")
+    page.set_viewport_size({"width": 390, "height": 800})
+    row = {"applied": "2024-03-04", "due": "2024-05-20", "age": 22, "inquiry": 0, "income": 90_000}
+    for index, value in enumerate(row.values()):
+        page.fill(f"#field-{index}", str(value))
+    expected = effects_server.client.post("/predict/loans?reasons=4", json=row).json()
+    expect(page.locator("#points")).to_have_text(f"{expected['points']:.1f} points")
+    expect(page.locator("#reasons li")).to_have_text([each["reason"] for each in expected["reasons"]])
+    expect(page.locator("#form")).to_contain_text("or a code (-7)")
+    upload_file(page, pd.DataFrame([row]).to_csv(index=False))
+    expect(page.locator("#first-rows td").nth(4)).to_have_text(f"{expected['points']:.1f}")
+
+    page.get_by_role("link", name="What it learnt").click()
+    expect(page.locator('[data-term="inquiry"]')).to_contain_text("code -7")
+    assert page.locator("#effects-report").evaluate(f"host => ({FIND_ILLEGIBLE_TEXT})(host.shadowRoot)") == []
 
 
 def test_an_imported_model_works_without_intervals_metrics_or_histograms(open_page, effects_server):

@@ -48,7 +48,8 @@ class NumberAxis:
         """Add points along axis `index` of `grid`, so that straight segments bend on a logarithmic scale."""
         if (unit := self.logarithmic_unit) is None:
             return self.values, grid
-        added = unit * np.sinh(np.linspace(*np.arcsinh(self.values[[0, -1]] / unit), 40)[1:-1])
+        start, stop = np.arcsinh(self.values[[0, -1]] / unit)
+        added = unit * np.sinh(np.linspace(start, stop, 40)[1:-1])
         values = np.union1d(self.values, added)
         return values, np.apply_along_axis(lambda column: np.interp(values, self.values, column), index, grid)
 

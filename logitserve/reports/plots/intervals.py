@@ -5,6 +5,7 @@ The rows are drawn as one plot. Each row of the table shows its own slice, so th
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -78,7 +79,7 @@ def _draw_intervals(axes: Axes, grid: Floats, colors: Sequence[str], reference: 
     row_tops = np.arange(len(grid)) * (_ROW_PADDING + len(colors) * _SERIES_HEIGHT)
     for index, ((lows, values, highs), color) in enumerate(zip(grid.transpose(1, 2, 0), colors, strict=True)):
         ys = row_tops + _ROW_PADDING / 2 + (index + 0.5) * _SERIES_HEIGHT
-        style = {"color": color, "solid_capstyle": "butt"}
+        style: dict[str, Any] = {"color": color, "solid_capstyle": "butt"}
         axes.plot(*_join_segments(lows, highs, ys, ys), linewidth=6, alpha=0.35, gid="interval", **style)
         axes.plot(*_join_segments(values, values, ys - 5, ys + 5), linewidth=2, gid="estimate", **style)
 

@@ -73,7 +73,7 @@ def set_ticks(
     values, labels = next(option for option in options if _check_fit(axis, *option))
     axis.set_ticks(values, labels)
     axis.set_ticks([], minor=True)
-    axis.set_view_interval(low, high, ignore=True)  # type: ignore[call-arg]
+    axis.set_view_interval(low, high, ignore=True)
     if not isinstance(axis, XAxis):
         axis.grid(visible=True)
 
@@ -82,7 +82,7 @@ def _check_fit(axis: Axis, values: Floats, labels: Sequence[str]) -> bool:
     if isinstance(axis, XAxis):
         extents = np.array([_measure_width(label) for label in labels])
         y_labels = axis.axes.yaxis.get_major_formatter().format_ticks(list(axis.axes.get_yticks()))
-        margin = max(map(_measure_width, y_labels), default=0) + extents.max() / 2 + _LABEL_GAP
+        margin = max(map(_measure_width, y_labels), default=0) + float(extents.max()) / 2 + _LABEL_GAP
         length = axis.figure.bbox.width - margin - _LABEL_GAP
     else:
         extents, length = np.full(len(labels), FONT_SIZE), axis.figure.bbox.height - 3 * FONT_SIZE

@@ -12,6 +12,8 @@ RUN /opt/logitserve/bin/pip install --no-cache-dir --no-deps .
 FROM python:3.14-slim
 COPY --from=build /opt/logitserve /opt/logitserve
 ENV PATH=/opt/logitserve/bin:$PATH LOGITSERVE_HOST=0.0.0.0
+# The user has no home directory for Matplotlib's font cache.
+ENV MPLCONFIGDIR=/tmp/matplotlib
 WORKDIR /srv
 USER 10001:10001
 EXPOSE 8000

@@ -26,6 +26,7 @@ def create_environment(*packages: str) -> Environment:
     environment.globals["METRIC_LABELS"] = METRIC_LABELS
     environment.filters |= {
         "count": "{:,.0f}".format,
+        "fixed": format_fixed,
         "isolate": isolate_text,
         "metric": format_metric,
         "number": format_number,
@@ -70,6 +71,10 @@ def format_number(number: float, digits: int = 6) -> str:
     """At most `digits` significant digits, with an exponent only for a very large or small number."""
     text = f"{number:,.0f}" if 10**digits - 0.5 <= abs(number) < 1e12 else f"{number + 0:,.{digits}g}"
     return text.replace("-", "−")
+
+
+def format_fixed(number: float, decimal_count: int) -> str:
+    return f"{number:z,.{decimal_count}f}".replace("-", "−")
 
 
 def format_ratio(ratio: float) -> str:

@@ -12,7 +12,7 @@ from logitserve.reports.evaluation_page import render_report
 from logitserve.reports.monitor_page import render_monitoring_report
 from tests.evaluation.pages import extract_text, find_element, read_paths, read_svg, read_table, read_ticks
 from tests.support.samples import LOAN_OPTIONS, make_loans
-from tests.web.actions import FIND_ILLEGIBLE_TEXT
+from tests.web.actions import list_illegible_text
 from tests.web.conftest import browser  # noqa: F401
 
 CLASSES = [f"Department of very long administrative names, division {index}" for index in range(10)]
@@ -116,7 +116,7 @@ def show_document(page, document, media, width):
 @pytest.mark.parametrize(("media", "width"), [("screen", PHONE_WIDTH), ("print", A4_WIDTH)])
 def test_no_label_is_clipped_overlapping_or_broken(page, documents, render, media, width):
     show_document(page, documents[render], media, width)
-    assert page.locator("body").evaluate(FIND_ILLEGIBLE_TEXT) == []
+    assert list_illegible_text(page) == []
     if media == "print" and render is render_long_names:
         assert max(table.bounding_box()["height"] for table in page.locator("table").all()) < 3 * A4_HEIGHT
 
@@ -126,7 +126,7 @@ def test_the_check_finds_each_kind_of_fault(page):
         <svg width="90" height="40"><text x="-9" y="15">500,000</text><text x="30" y="15">1M</text></svg>"""
     show_document(page, faults, "screen", PHONE_WIDTH)
     expected = ["broken: 129,339,291", "clipped: 500,000", "overlap: 500,000, 1M"]
-    assert page.locator("body").evaluate(FIND_ILLEGIBLE_TEXT) == expected
+    assert list_illegible_text(page) == expected
 
 
 def test_a_large_category_shows_its_strongest_levels_and_says_so(documents):

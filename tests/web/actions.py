@@ -6,8 +6,7 @@ from pathlib import Path
 import pandas as pd
 from playwright.sync_api import expect
 
-# A JavaScript function of a root node.
-FIND_ILLEGIBLE_TEXT = Path(__file__).with_name("find_illegible_text.js").read_text()
+_FIND_ILLEGIBLE_TEXT = Path(__file__).with_name("find_illegible_text.js").read_text()
 
 
 def build_workbook(sheets):
@@ -46,6 +45,10 @@ def download_file(page, button_name):
 def enter_key(page, key):
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
+
+
+def list_illegible_text(page, selector="body"):
+    return page.locator(selector).evaluate(f"element => ({_FIND_ILLEGIBLE_TEXT})(element.shadowRoot ?? element)")
 
 
 def poll_service(page):

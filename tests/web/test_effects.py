@@ -13,7 +13,7 @@ from tests.evaluation.pages import read_marks
 from tests.support.commands import ROOT, run_cli, train
 from tests.support.samples import LOAN_OPTIONS, make_loans
 from tests.support.servers import serve
-from tests.web.actions import FIND_ILLEGIBLE_TEXT, fill_field, upload_file
+from tests.web.actions import fill_field, list_illegible_text, upload_file
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_a_model_with_dates_codes_and_points_works_on_a_phone(open_page, effects
 
     page.get_by_role("link", name="What it learnt").click()
     expect(page.locator('[data-term="inquiry"]')).to_contain_text("code -7")
-    assert page.locator("#effects-report").evaluate(f"host => ({FIND_ILLEGIBLE_TEXT})(host.shadowRoot)") == []
+    assert list_illegible_text(page, "#effects-report") == []
 
 
 def test_an_imported_model_works_without_intervals_metrics_or_histograms(open_page, effects_server):

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.support.commands import train
 from tests.support.samples import make_binary_table
 from tests.support.servers import serve, wait_until
-from tests.web.actions import FIND_ILLEGIBLE_TEXT, build_workbook, fill_field, poll_service, upload_file
+from tests.web.actions import build_workbook, fill_field, list_illegible_text, poll_service, upload_file
 
 
 def test_drift_and_outcomes_are_shown_and_the_forms_rows_are_not_counted(open_page, tmp_path):
@@ -37,6 +37,10 @@ def test_drift_and_outcomes_are_shown_and_the_forms_rows_are_not_counted(open_pa
         expect(page.locator("#monitor-report .verdict h2")).to_have_text("The model has got worse")
         expect(page.locator("#monitor-report .verdict")).to_contain_text("100 with a known outcome")
         expect(page.locator("#monitor-report")).to_contain_text("it happened in 0.0%")
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert list_illegible_text(page, "#monitor-report") == []
+        bars = (page.locator(f"#drift tr{selector} .bar").first for selector in (".alert", ":not(.alert)"))
+        assert len({bar.evaluate("bar => getComputedStyle(bar).backgroundColor") for bar in bars}) == 2
 
 
 def test_outcomes_take_a_sheet_columns_and_a_day_and_the_report_compares_versions(open_page, directory, tmp_path):
@@ -72,4 +76,4 @@ def test_outcomes_take_a_sheet_columns_and_a_day_and_the_report_compares_version
         expect(own_auc).to_have_text(f"{result['metrics']['auc']['value']:.3f}")
         expect(page.locator("#monitor-report .warning", has_text="favours it")).to_contain_text("“From”")
         assert page.locator("#monitor-report .warning").count() == len(result["notes"])
-        assert page.locator("#monitor-report").evaluate(f"host => ({FIND_ILLEGIBLE_TEXT})(host.shadowRoot)") == []
+        assert list_illegible_text(page, "#monitor-report") == []

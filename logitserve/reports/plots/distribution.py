@@ -15,7 +15,7 @@ def get_bin_edges(feature: Number, histogram: Histogram) -> Floats:
 def find_logarithmic_unit(edges: Floats) -> float | None:
     """Return the value from which the axis should be logarithmic, if a long tail would fill most of a linear one."""
     positive = edges[:-1][edges[:-1] > 0]
-    if edges[0] < 0 or not positive.size or edges[-1] < 6 * edges[-2]:
+    if edges[0] < 0 or not positive.size or edges[-1] < 5 * edges[-2]:
         return None
     return float(max(positive[0], edges[-1] / 1e5))
 

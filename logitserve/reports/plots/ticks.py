@@ -64,14 +64,17 @@ def set_ticks(
     """
     low, high = sorted(axis.get_view_interval())
     tolerance = 1e-9 * (high - low)
-    options: list[tuple[Floats, list[str]]] = []
-    for candidate in list_round_ticks(low, high) if candidates is None else candidates:
-        values = np.array([value for value in np.ravel(candidate) if low - tolerance <= value <= high + tolerance])
-        if len(values):
-            options += [(each, format_ticks(each)) for each in (values, values[[0, -1]], values[:1])]
-    options.sort(key=lambda option: -len(option[0]))
-    values, labels = next(option for option in options if _check_fit(axis, *option))
-    axis.set_ticks(values, labels)
+    visible = [
+        np.array([value for value in np.ravel(candidate) if low - tolerance <= value <= high + tolerance])
+        for candidate in (list_round_ticks(low, high) if candidates is None else candidates)
+    ]
+    options = sorted((values for values in visible if len(values) > 1), key=len, reverse=True)
+    # Where no candidate fits, two ticks of the densest may, and one always does.
+    densest = max(visible, key=len)
+    values = next(
+        each for each in (*options, densest[[0, -1]], densest[:1]) if _check_fit(axis, each, format_ticks(each))
+    )
+    axis.set_ticks(values, format_ticks(values))
     axis.set_ticks([], minor=True)
     axis.set_view_interval(low, high, ignore=True)
     if not isinstance(axis, XAxis):

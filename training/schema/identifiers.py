@@ -92,7 +92,8 @@ def _is_named_numeric_id(column: ColumnProfile) -> bool:
         return False
     if patterns.SERIAL_NAME.fullmatch(column.name):
         is_serial = is_record_number or column.rows_per_value < 1.1 or column.finite_values.min() > _LAST_YEAR
-        return column.distinct_count >= MANY and bool(is_serial or patterns.PERSON_NAME.fullmatch(column.name))
+        is_spread = column.distinct_count >= MANY and 2 * column.counts.max() < column.counts.sum()
+        return bool(is_spread) and bool(is_serial or patterns.PERSON_NAME.fullmatch(column.name))
     is_flat = column.counts.max() <= max(0.15 * column.counts.sum(), 1.3 * column.rows_per_value)
     return bool(is_flat and column.distinct_count >= FEW and patterns.PERSON_NAME.fullmatch(column.name))
 

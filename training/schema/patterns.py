@@ -40,7 +40,7 @@ SERIAL_NAME = re.compile(
 )
 QUANTITY_NAME = re.compile(
     r".*(income|salary|wage|amount|price|cost|value|revenue|sales|balance|budget|total|pop|gdp|asset|size|area|paid"
-    r"|rank|year|month|week|day|hour|time|period).*|(.+_)?(age|count|t|yr)(_.+)?|(no|num|number)_(of_.+|.+s)"
+    r"|distance|rank|year|month|week|day|hour|time|period).*|(.+_)?(age|count|t|yr)(_.+)?|(no|num|number)_(of_.+|.+s)"
 )
 FREQUENCY_NAME = re.compile(r"n|(.+_)?(freq|frequency|counts?)|number|cases|total")
 

@@ -167,9 +167,11 @@ def _decode_features(table: Table, config: Config, served: Sequence[Feature], ty
 def _add_date_hint(table: Table, config: Config, schema: Schema, decoded: DecodedRows) -> None:
     """A column that the user excluded gets no hint, and neither does a table that has an invalid cell."""
     excluded = {i: schema.columns[i] for i in schema.list_indices("excluded") if not schema.rows.roles.columns[i].role}
-    if not np.isinf(decoded.totals.maxima).any():
-        hints = suggest_dates(table, schema.rows, excluded, decoded.totals.row_count, config.training)
-        for index, hint in hints.items():
+    asked = {name for problem in schema.problems for name in problem.location}  # A leak would hide what dates add.
+    features = {i: feature for i, feature in schema.rows.features.items() if schema.rows.names[i] not in asked}
+    rows = replace(schema.rows, features=features)
+    if rows.features and not np.isinf(decoded.totals.maxima).any():
+        for index, hint in suggest_dates(table, rows, excluded, decoded.totals.row_count, config.training).items():
             schema.notes[index] = [*schema.notes[index], hint]
 
 

@@ -101,6 +101,7 @@ def test_a_person_is_the_group_id_or_is_excluded(name, values, group_count):
         ("numero_dias", INDICES % 30 + 1),
         ("num_visits", np.random.default_rng(0).choice(5000, ROW_COUNT, replace=False) + 3000),
         ("city", cycle_values(*(f"zq{letter}" for letter in "abcdefghijklmnopqrstuvwxy"))),
+        ("franchise_code", np.where(INDICES < 25, INDICES * 997 + 50_001, INDICES % 4 > 0)),
         ("rank", INDICES + 1),
         ("child", cycle_values(0, 0, 1, 2)),
         ("income", np.random.default_rng(0).integers(11_000_000, 47_000_000, ROW_COUNT)),
@@ -124,6 +125,11 @@ def test_a_level_needs_five_ids():
 def test_several_id_columns_are_all_kept_apart():
     dataset = read_columns({"patient_id": INDICES // 2, "household_id": (INDICES + 1) // 4 * 2 + INDICES // 20})
     assert dataset.id_columns == ["patient_id", "household_id"] and count_groups(dataset) == 10
+
+
+def test_of_several_unique_ids_the_model_remembers_the_one_named_as_an_id():
+    columns = {"contact": format_values("p{}@example.org", ROW_COUNT), "row_id": INDICES, "customer_id": INDICES}
+    assert read_columns(columns).id_columns == ["customer_id"]
 
 
 def test_crossed_id_columns_need_the_id_option():

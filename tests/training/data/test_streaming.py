@@ -43,7 +43,9 @@ def write_partitions(table, name, partition_count):
 
 
 def fit_coefficients(source, **options):
-    model = logitserve.train(source, target="y", terms="linear", notify=lambda note: None, **options)
+    columns = {"age": {"cuts": [-1, 0, 1], "effect": "increasing"}}
+    config = {"target": "y", "terms": "linear", "column": columns}
+    model = logitserve.train(source, config=config, notify=lambda note: None, **options)
     return [(term["estimate"], term["standard_error"]) for term in model.coefficients]
 
 

@@ -13,11 +13,11 @@ from logitserve.protocol import ModelDetails
 from logitserve.scoring.layout import Layout, list_expected_names, match_columns
 from logitserve.scoring.scorer import insert_null_rows
 from logitserve.tables.cells import format_text
-from logitserve.tables.frames import convert_like
 from logitserve.tables.ids import read_ids
 from logitserve.tables.options import ReadOptions
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
+from logitserve.tables.writers.frames import convert_like
 
 type RemoteScorer = Callable[[pl.DataFrame], pl.DataFrame]
 

@@ -13,12 +13,13 @@ from logitserve.model.predictor import Predictor
 from logitserve.options import PredictOptions
 from logitserve.scoring.layout import list_expected_names
 from logitserve.scoring.scorer import Scorer
-from logitserve.tables.frames import convert_like, is_dask_frame
+from logitserve.tables.frames import is_dask_frame
 from logitserve.tables.options import SourceOptions, WriteOptions
 from logitserve.tables.output import choose_output_format, open_output
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch, build_frame
 from logitserve.tables.writers import Writer, create_writer
+from logitserve.tables.writers.frames import convert_like
 
 
 @dataclass

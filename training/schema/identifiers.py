@@ -44,7 +44,8 @@ def is_named_as_code(column: ColumnProfile) -> bool:
     name, low, high = column.name, column.finite_values.min(), column.finite_values.max()
     if patterns.CODE_NAME.fullmatch(name) or (high <= MANY and patterns.TYPE_NAME.fullmatch(name)):
         return True
-    is_numbered = (low == 1 or (low == 0 and not column.is_tapered)) and (high <= 12 or "_" not in name)
+    is_even = low in (0, 1) and not column.is_tapered
+    is_numbered = (is_even or low == 1) if high <= 12 else (is_even and "_" not in name)
     is_code = is_numbered or (low >= 100 and column.rows_per_value >= FEW)
     return bool(is_code and patterns.CATEGORY_NAME.fullmatch(name) and not patterns.QUANTITY_NAME.fullmatch(name))
 

@@ -78,6 +78,7 @@ def test_the_levels_of_a_category(name, values, levels):
     ("name", "values"),
     [
         ("days_in_hospital", INDICES % 9 + 1),
+        ("campaign", np.random.default_rng(0).geometric(0.2, ROW_COUNT)),
         ("km_to_store", INDICES % 50 + 1),
         ("hospital", cycle_values(*[0] * 30, 1, 1, 2)),
     ],

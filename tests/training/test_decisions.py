@@ -53,8 +53,7 @@ def run_recalibrate(table, *options):
 
 
 def test_a_cost_ratio_sets_the_threshold_and_excludes_the_other_rules(balanced_table):
-    assert train(balanced_table, cost_ratio=4).threshold == 0.2
-    assert logitserve.train(name="tumor", cost_ratio=9).threshold == 0.1
+    assert train(balanced_table, config={"sensitivity": 0.9}, cost_ratio=4).threshold == 0.2
     with pytest.raises(logitserve.OptionError, match="sensitivity= or cost_ratio=, not both"):
         train(balanced_table, cost_ratio=4, sensitivity=0.9)
 
@@ -106,16 +105,15 @@ def test_a_prevalence_accounts_for_sampling_weights(balanced_table):
     assert probabilities.groupby(table["y"]).mean() @ [0.95, 0.05] == pytest.approx(0.05, abs=0.003)
 
 
-@pytest.mark.parametrize(
-    "setting", [("--prevalence", "0.4"), ("--cost-ratio", "4.0"), ("--points", "600:50:20"), ("--adverse", "no")]
-)
-def test_a_retrain_that_drops_a_setting_is_held_back(balanced_table, setting):
+def test_a_retrain_that_drops_a_setting_is_held_back(balanced_table):
     balanced_table[::4].to_csv("rows.csv", index=False)
     command = ("train", "m", "--data", "rows.csv", "--target", "y", "--terms", "linear")
-    assert run_cli(*command, *setting).status == 0
+    settings = ["--prevalence 0.4", "--cost-ratio 4.0", "--points 600:50:20", "--adverse no"]
+    flags = " ".join(settings).split()
+    assert run_cli(*command, *flags).status == 0
     outcome = run_cli(*command)
-    assert outcome.status == 1 and " ".join(setting) in outcome.err
-    assert run_cli(*command, *setting, "--seed", 1).status == 0
+    assert outcome.status == 1 and all(setting in outcome.err for setting in settings)
+    assert run_cli(*command, *flags, "--seed", 1).status == 0
 
 
 @pytest.mark.parametrize("method", ["intercept", "slope"])

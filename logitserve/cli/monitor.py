@@ -35,7 +35,6 @@ def run_monitor(
     from logitserve.monitoring.monitor import monitor_model
     from logitserve.monitoring.monitor_summary import describe_monitoring
     from logitserve.store.versions import Store
-    from logitserve.tables.output import open_output
 
     store = Store.from_directory(models)
     if forget:
@@ -45,6 +44,7 @@ def run_monitor(
     result = monitor_model(store, name, prediction_log, *parse_options(options, MonitorOptions))
     if report:
         from logitserve.reports.monitor_page import render_monitoring_report
+        from logitserve.tables.output import open_output
 
         model = store.load(name, result.version).model
         with open_output(report, prediction_log) as file:

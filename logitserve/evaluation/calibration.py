@@ -82,7 +82,9 @@ def _assess_class(table: ScoreTable, name: str, critical_z: float, *, is_cluster
     if 0 < table.is_positive.sum() < len(ones):
         intercept = _estimate_coefficient(table, ones, table.logits, is_clustered=is_clustered)
         if has_finite_slope(clipped, table.is_positive):
-            slope = _estimate_coefficient(table, np.column_stack([ones, clipped]), 0.0, is_clustered=is_clustered)
+            # With the logits as the offset, the solver starts from a slope of 1, and needs fewer steps.
+            excess = _estimate_coefficient(table, np.column_stack([ones, clipped]), clipped, is_clustered=is_clustered)
+            slope = None if excess is None else (1 + excess[0], excess[1])
 
     # A score test of the mean, because the intercept is infinite where one class is absent.
     residual = compute_mean(table, table.is_positive - probabilities, all_rows)

@@ -51,18 +51,19 @@ class _Monitor:
         self._case_counts: dict[date, int] = {}
         self._predicted_counts: dict[date, int] = {}
         self._outcome_count = 0
+        self._windows: dict[tuple[date, date], Window] = {}
 
     def build_result(self) -> MonitorResult:
         total, windows = None, []
         day_count = count_days(self._database, self._name, self._since, self._until)
         for period in group_windows(self._read_pools(), day_count):
             if period.row_count or period.sketch.paired:
-                windows.append(build_window(self._stored, period, self._against))
+                windows.append(self._get_window(period))
             total = period if total is None else total + period
         empty = self._summarizer.empty
         whole = total or Period(self._since, self._since, Counter(), empty, empty.expected)
         overall = build_window(self._stored, whole, self._against, list(self._list_notes(whole)))
-        inputs = build_window(self._stored, self._recent.inputs) if self._recent.inputs else None
+        inputs = self._get_window(self._recent.inputs) if self._recent.inputs else None
         cyclic_names = self._daily_counts.find_cyclic_fields(inputs) if inputs else set()
         return MonitorResult(
             **dict(mask_cyclic_fields(overall, cyclic_names)) | ({} if total else {"since": None, "until": None}),
@@ -72,6 +73,12 @@ class _Monitor:
             unmatched=self._outcomes.count_unmatched(self._since, self._until),
             windows=[mask_cyclic_fields(window, cyclic_names) for window in reversed(windows)],
         )
+
+    def _get_window(self, period: Period) -> Window:
+        """The verdict's periods are often among those over time, and are then evaluated once."""
+        if (key := (period.since, period.until)) not in self._windows:
+            self._windows[key] = build_window(self._stored, period, self._against)
+        return self._windows[key]
 
     def _read_pools(self) -> Iterator[Period]:
         """Days after `until` are read too, as they decide how days are pooled."""
@@ -116,7 +123,7 @@ class _Monitor:
     def _assess_outcomes(self) -> tuple[Window | None, verdict.Finding]:
         results = []
         for period in self._recent.list_outcome_periods():
-            window = build_window(self._stored, period)
+            window = self._get_window(period)
             results.append((window, verdict.assess_outcomes(window, period.due.input_row_count)))
         return min(results, key=lambda result: result[1].priority, default=(None, verdict.assess_outcomes(None, 0)))
 
@@ -134,6 +141,11 @@ class _Monitor:
             )
         if unmatched_count := self._outcomes.count_unmatched(self._since, self._until):
             yield f"No logged prediction matches the id and the day of {unmatched_count:,} of the outcomes."
+        if total.outcome_count and not total.is_complete:
+            yield (
+                f"Only {total.outcome_count:,} of {total.due.input_row_count:,} cases have an outcome. If one class's "
+                "arrive first, the observed share, the accuracy, the precision and the losses are biased."
+            )
         if (omitted_count := self._outcome_count - total.outcome_count) > 0:
             yield f"The metrics omit {omitted_count:,} of the outcomes, since an aggregate needs {MIN_ROW_COUNT} rows."
         if self._challenger:

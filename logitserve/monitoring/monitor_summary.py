@@ -18,9 +18,9 @@ def describe_monitoring(result: MonitorResult) -> Message:
     inputs, outcomes = result.recent_inputs, result.recent_outcomes
     if any(window and window.rows != result.rows for window in (inputs, outcomes)):
         if outcomes:
-            sections.append(_describe_period("Latest outcomes", outcomes, drift={}, gains=None))
+            sections.append(_describe_period("Latest outcomes", outcomes, drift={}, gains=None, comparison=None))
         if inputs:
-            no_outcomes = dict.fromkeys(["calibration", "metrics", "estimated_metrics", "gains"])
+            no_outcomes = dict.fromkeys(["calibration", "metrics", "estimated_metrics", "gains", "comparison"])
             sections.append(_describe_period("Latest rows", inputs, **no_outcomes))
     sections.append(_describe_period("Whole period", result))
     header = ["", "rows", "outcomes", "largest drift", "AUC", "log-loss", "calibration"]

@@ -1,6 +1,9 @@
 """From the sketches of a period to the figures that the monitor may show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from logitserve.evaluation.results import build_evaluation
 from logitserve.evaluation.sketch import PredictionSketch
@@ -18,6 +21,8 @@ def build_window(
 ) -> Window:
     """Evaluate `period`, without any aggregate of under `MIN_ROW_COUNT` rows."""
     sketch = period.sketch
+    if period.since == period.until and period.due.input_row_count == period.row_count:
+        sketch = replace(sketch, observed=_drop_clusters(sketch.observed))
     evaluation = build_evaluation(stored.model, stored.version, sketch, against, notes)
     fields = dict(evaluation) | {
         "metrics": _withhold_metrics(evaluation.metrics, sketch.observed),
@@ -36,6 +41,13 @@ def build_window(
         }
         fields["comparison"] = comparison.model_copy(update=update)
     return Window(**fields, since=period.since, until=period.until)
+
+
+def _drop_clusters(sketch: PredictionSketch) -> PredictionSketch:
+    """No id has two cases on one day. Without its clusters, a large sketch is a fraction of the size."""
+    tables = (replace(table, clusters=np.zeros_like(table.clusters)) for table in sketch.tables)
+    merged = tuple(table.limit_size(sketch.input_row_count, len(sketch.confusion)) for table in tables)
+    return replace(sketch, tables=merged, is_clustered=False)
 
 
 def _withhold_metrics[T](metrics: dict[str, T] | None, sketch: PredictionSketch) -> dict[str, T] | None:

@@ -23,7 +23,8 @@ from logitserve.training.schema.target_leakage import find_date_leaks
 from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.date_gain import measure_date_gain
 
-_MAX_ROWS = 10_000
+_MAX_ROWS, _MIN_ROWS = 10_000, 2000
+_MAX_CELLS = 200_000  # rows × features × (classes − 1)
 _MAX_DATES = 8  # The pairs grow with the square of this.
 
 
@@ -35,7 +36,8 @@ def suggest_dates(
     if not dates:
         return {}
     rows = replace(rows, features={**rows.features, **dates})
-    sample = sampling.collect_rows(table.batches.cache(partial(_decode_some_rows, rows, row_count // _MAX_ROWS + 1)))
+    max_rows = min(_MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // (len(rows.features) * (len(rows.spelling) - 1))))
+    sample = sampling.collect_rows(table.batches.cache(partial(_decode_some_rows, rows, row_count // max_rows + 1)))
     features = [_set_nullable(each, x) for each, x in zip(rows.features.values(), sample.values.T, strict=True)]
     candidates = {date.name: index for index, date in dates.items()}
     leaks = dict(find_date_leaks(features, sample)).keys() & candidates.keys()
@@ -53,8 +55,8 @@ def suggest_dates(
     columns = [rows.names[candidates[name]] for name in gain.dates]
     loss, auc = ([metrics[name].value for metrics in (gain.before, gain.after)] for name in ("log_loss", "auc"))
     message = Message(
-        f"Dates would improve the model ({format_list(gain.variables, 4)}). On {len(sample):,} rows, held out, "
-        f"log-loss falls from {loss[0]:.3f} to {loss[1]:.3f} and AUC goes from {auc[0]:.3f} to {auc[1]:.3f}. ",
+        f"Dates would improve the model ({format_list(gain.variables, 4)}). On {len(sample):,} rows, in a quick model, "
+        f"held-out log-loss falls from {loss[0]:.3f} to {loss[1]:.3f} and AUC goes from {auc[0]:.3f} to {auc[1]:.3f}. ",
         t"If {' and '.join(columns)} {'are' if columns[1:] else 'is'} known before the prediction, "
         t"pass {[Option('date', column) for column in columns]}.",
     )

@@ -8,6 +8,7 @@ from logitserve.evaluation.metrics import estimate_metrics
 from logitserve.model.artifact import Estimate
 from logitserve.model.features import Date, Feature
 from logitserve.training.options import TrainingConfig
+from logitserve.training.solvers.fit import Fit
 from logitserve.training.solvers.fitting import fit_model
 from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet
@@ -26,27 +27,28 @@ class DateGain(NamedTuple):
 def measure_date_gain(
     features: Sequence[Feature], candidates: Collection[str], rows: TrainingSet, config: TrainingConfig
 ) -> DateGain | None:
-    """`candidates` name the dates among `features` that the model does not use. None if they add nothing."""
+    """`candidates` name the dates among `features` that the model does not use. None if they add nothing.
+
+    Only what derives from dates is searched. A search of the other fields would take as long as training itself.
+    """
     class_count = int(rows.sample.labels.max()) + 1
-    # Most dates do not help. One quick fit shows that, since it searches only the derived variables.
-    effects = {feature.name: "linear" for feature in features if not isinstance(feature, Date)}
-    screened = fit_model(
-        ModelSpecification.resolve(features, class_count, config, rows.sample.values, effects, {}), rows
-    )
-    derived = [each for each in screened.encoding.derived if not set(each.sources).isdisjoint(candidates)]
+
+    def fit_dates(dates: Collection[str]) -> tuple[ModelSpecification, TrainingSet, Fit]:
+        indices = [i for i, each in enumerate(features) if each.name not in candidates or each.name in dates]
+        subset, sample = [features[i] for i in indices], replace(rows.sample, values=rows.sample.values[:, indices])
+        effects = {feature.name: "linear" for feature in subset if not isinstance(feature, Date)}
+        specification = ModelSpecification.resolve(subset, class_count, config, sample.values, effects, {})
+        return specification, rows.with_batch(sample), fit_model(specification, rows.with_batch(sample))
+
+    def validate(dates: Collection[str]) -> dict[str, Estimate]:
+        held_out = cross_validate(*fit_dates(dates), 1, lambda stage: None, nests_threshold=False)
+        return estimate_metrics(held_out.sketches)
+
+    selected = fit_dates(candidates)[2].encoding.derived
+    derived = [each for each in selected if not set(each.sources).isdisjoint(candidates)]
     dates = [name for name in candidates if any(name in each.sources for each in derived)]
     if not dates:
         return None
-
-    def validate(used_dates: Collection[str]) -> dict[str, Estimate]:
-        indices = [i for i, each in enumerate(features) if each.name not in candidates or each.name in used_dates]
-        sample = replace(rows.sample, values=rows.sample.values[:, indices])
-        subset = ModelSpecification.resolve([features[i] for i in indices], class_count, config, sample.values, {}, {})
-        own_rows = rows.with_batch(sample)
-        fit = fit_model(subset, own_rows)
-        held_out = cross_validate(subset, own_rows, fit, 1, lambda stage: None, nests_threshold=False)
-        return estimate_metrics(held_out.sketches)
-
     before, after = validate([]), validate(dates)
     if after["log_loss"].value > (1 - _MIN_GAIN) * before["log_loss"].value:
         return None

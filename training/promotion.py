@@ -57,6 +57,10 @@ def _find_dropped_settings(served: ModelArtifact, new: ModelArtifact, config: Tr
     for name, value in settings.items():
         if value is not None and getattr(config, name) is None:
             yield Message(t"the served version has {Option(name, value)} and this one does not (pass it again)")
+    # Equal class counts identify the table that the recalibration corrected, from any source.
+    before, after = served.training, new.training
+    if served.recalibration and before and after and before.class_counts == after.class_counts:
+        yield Message("the served version is recalibrated, and this one is fitted on the original rows again")
 
 
 def _compare_threshold_rules(served: ModelArtifact, new: ModelArtifact) -> Iterator[Message]:

@@ -65,7 +65,7 @@ def _describe_metrics(model: ModelArtifact, method: str, class_shares: list[floa
     if model.positive and class_shares[1] < _RARE_SHARE:
         names.sort(key=lambda name: (name not in ("sensitivity", "precision"), name == "accuracy"))
         lines.append(
-            f"\nOnly {class_shares[1]:.1%} of the rows are {model.positive}, so accuracy says little. "
+            f"\nOnly {class_shares[1]:.1%} of the cases are {model.positive}, so accuracy says little. "
             f"The model detects {model.metrics['sensitivity'].value:.1%} of them."
         )
     table = [["", "model", "baseline (always the most frequent class)"]]

@@ -17,7 +17,7 @@ _METRIC_COLUMNS = {"accuracy": "accuracy", "auc": "AUC", "log_loss": "log-loss"}
 class VersionEntry(FrozenModel):
     version: str
     trained_at: datetime
-    rows: int | None = Field(description="Null for an imported model.")
+    rows: int | None = Field(description="Those that the metrics come from. Null for an imported model.")
     metrics: dict[str, Estimate]
     provenance: Provenance
 
@@ -81,10 +81,11 @@ def _read_model_entry(store: Store, name: str) -> ModelEntry:
 
 def _describe_version(stored: StoredModel) -> VersionEntry:
     model = stored.model
+    summary = model.recalibration or model.training
     return VersionEntry(
         version=stored.version,
         trained_at=model.trained_at,
-        rows=model.training.rows if model.training else None,
+        rows=summary.rows if summary else None,
         metrics=model.metrics,
         provenance=model.provenance,
     )

@@ -116,6 +116,21 @@ def test_a_retrain_that_drops_a_setting_is_held_back(balanced_table):
     assert run_cli(*command, *flags, "--seed", 1).status == 0
 
 
+def test_a_retrain_on_the_original_rows_does_not_undo_a_recalibration(balanced_table):
+    balanced_table[::4].to_csv("rows.csv", index=False)
+    command = ("train", "m", "--data", "rows.csv", "--target", "y", "--terms", "linear", "--prevalence", 0.3)
+    assert run_cli(*command).status == 0
+    recalibration = run_recalibrate(balanced_table[1::5])
+    assert "prevalence of 30.0%" in recalibration.err and "sampled by class" in recalibration.err
+    versions = json.loads(run_cli("models", "--json").out)["models"]
+    assert [each["rows"] for model in versions if model["name"] == "m" for each in model["versions"]] == [400, 500]
+    assert "SHA-256 of the recalibration" in logitserve.load_model("m").card
+    outcome = run_cli(*command)
+    assert outcome.status == 1 and "the served version is recalibrated" in outcome.err
+    balanced_table[::3].to_csv("rows.csv", index=False)
+    assert "recalibrated" not in run_cli(*command).err
+
+
 @pytest.mark.parametrize("method", ["intercept", "slope"])
 def test_a_recalibration_and_its_intervals_equal_statsmodels(parent, method):
     table = make_table(600, seed=2, intercept=-1.5, slope=0.6)

@@ -111,6 +111,11 @@ def recalibrate_model(
         update={"trained_at": datetime.now(UTC), "provenance": provenance, "recalibration": summary}
     )
     warnings = [*table.notes, *_list_warnings(artifact, summary, held_out, scored)]
+    if parent.training and parent.training.prevalence is not None and not parent.recalibration:
+        warnings.append(
+            f"The original model is for a prevalence of {parent.training.prevalence:.1%}, "
+            f"and this version for {summary.class_shares[1]:.1%}. That is wrong if this table was sampled by class."
+        )
     card = render_card(artifact, [held_out], warnings=warnings)
     files = {"estimator.joblib": dump_estimator(artifact), "report.html": card.encode()}
     return RecalibrationResult(artifact, files, warnings)

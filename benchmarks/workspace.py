@@ -59,10 +59,9 @@ def install_peer(peer: str, python: str = sys.executable) -> Path:
     if not stamp.exists() or stamp.read_text() != requirements.read_text():
         print(f"Installing {peer}...", file=sys.stderr)
         subprocess.run([UV, "venv", "--quiet", "--clear", "--python", python, directory], check=True)
-        subprocess.run(
-            [UV, "pip", "install", "--quiet", "--compile-bytecode", "--python", directory, "-r", requirements],
-            check=True,
-        )
+        # The project's overrides of versions do not apply to a peer.
+        options = ["--quiet", "--no-config", "--compile-bytecode", "--python", directory]
+        subprocess.run([UV, "pip", "install", *options, "-r", requirements], check=True)
         stamp.write_text(requirements.read_text())
     save = [directory / "bin/python", PEERS / "save_model.py", json.dumps(get_tumor_weights())]
     subprocess.run(save, check=True, cwd=directory)

@@ -1,4 +1,4 @@
-"""Held-out log-loss and CPU time beside boosting, EBM and CatBoost, and the coverage of prediction intervals."""
+"""Held-out log-loss and CPU time beside CatBoost and boosting, and the coverage of prediction intervals."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -11,15 +11,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks.training.coverage import SCENARIOS
 from benchmarks.training.datasets import open_benchmark_dataset
 from benchmarks.training.peers import evaluate_peer, write_table
-from benchmarks.training.processes import SINGLE_THREAD, run_train
-from benchmarks.training.tables import FURTHER_TABLES, TABLES, BenchmarkTable
+from benchmarks.training.tables import TABLES, UNSEEN_TABLES, BenchmarkTable
 from benchmarks.workspace import Table
 from logitserve.training.options import TrainingConfig
 from logitserve.training.solvers.fitting import fit_model
 from logitserve.training.solvers.specification import ModelSpecification
 from logitserve.training.solvers.training_set import TrainingSet
 
-_METHODS = ["auto", "linear", "boosting", "EBM"]
 _SIMULATIONS = {500: 12, 5000: 6}  # by number of rows
 
 
@@ -35,34 +33,6 @@ def evaluate_terms(terms: str, table: BenchmarkTable, **columns: Any) -> dict[st
         seconds.append(time.process_time() - start)
         losses += list(-np.log(model.compute_probabilities(test.values)[np.arange(len(test)), test.labels]))
     return {"log_loss": float(np.mean(losses)), "seconds": float(np.mean(seconds)), "rows": len(losses)}
-
-
-def compare_accuracy() -> Iterator[Table]:
-    results = {
-        table: [
-            *(evaluate_terms(m, table) for m in _METHODS[:2]),
-            *(evaluate_peer(m.lower(), table) for m in _METHODS[2:]),
-        ]
-        for table in TABLES
-    }
-    losses = np.array([[result["log_loss"] for result in row] for row in results.values()])
-    names = [[table.name, f"{row[0]['rows']:,}"] for table, row in results.items()]
-    yield [
-        ["Log-loss", "Rows", *_METHODS],
-        *([*name, *(f"{loss:.4f}" for loss in row)] for name, row in zip(names, losses, strict=True)),
-        ["auto ÷ this, geometric mean", "", *(f"{geometric_mean(losses[:, 0] / each):.3f}" for each in losses.T)],
-        ["auto ÷ this, worst table", "", *(f"{(losses[:, 0] / each).max():.3f}" for each in losses.T)],
-    ]
-    seconds = np.array([[result["seconds"] for result in row] for row in results.values()])
-    trains = [
-        run_train(write_table(table), "--drop", "fold", environment=SINGLE_THREAD).cpu_seconds for table in TABLES
-    ]
-    seconds = np.column_stack([seconds, trains])
-    yield [
-        ["CPU seconds, one thread", "Rows", *(f"{method}, one fit" for method in _METHODS), "auto, whole `train`"],
-        *([*name, *(f"{each:.2f}" for each in row)] for name, row in zip(names, seconds, strict=True)),
-        ["Sum", "", *(f"{each:.1f}" for each in seconds.sum(axis=0))],
-    ]
 
 
 def compare_with_peer(terms: str, peer: str, title: str, tables: Sequence[BenchmarkTable]) -> Table:
@@ -91,6 +61,6 @@ def simulate_coverage() -> Table:
 
 def run_benchmark() -> Iterator[Table]:
     with threadpool_limits(1):
-        yield from compare_accuracy()
-        yield compare_with_peer("auto", "CatBoost", "further tables", FURTHER_TABLES)
+        yield compare_with_peer("auto", "CatBoost", "unseen tables", UNSEEN_TABLES)
+        yield compare_with_peer("auto", "boosting", "tables used in tuning", TABLES)
         yield simulate_coverage()

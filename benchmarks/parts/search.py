@@ -50,5 +50,5 @@ def time_whole_trains() -> Table:
 
 def run_benchmark() -> Iterator[Table]:
     with threadpool_limits(1):
-        yield compare_with_peer("auto", "boosting", "many interactions", [_INTERACTING_TABLE])
+        yield compare_with_peer("auto", "LightGBM", "many interactions", [_INTERACTING_TABLE])
     yield time_whole_trains()

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
 
 
 def create_scorecard(frame):
@@ -25,6 +26,21 @@ def create_scorecard(frame):
     return make_pipeline(binning, LogisticRegression(max_iter=1000))
 
 
+class StoppedLightGBM:
+    """LightGBM's defaults, with early stopping on 15% of the rows."""
+
+    def __init__(self):
+        import lightgbm
+
+        self._estimator = lightgbm.LGBMClassifier(n_estimators=2000, n_jobs=1, verbose=-1)
+        self._stopping = lightgbm.early_stopping(50, verbose=False)
+        self.predict_proba = self._estimator.predict_proba
+
+    def fit(self, frame, labels):
+        rows, held_rows, own_labels, held_labels = train_test_split(frame, labels, test_size=0.15, random_state=0)
+        self._estimator.fit(rows, own_labels, eval_set=[(held_rows, held_labels)], callbacks=[self._stopping])
+
+
 def create_estimator(peer, frame):
     if peer == "optbinning":
         return create_scorecard(frame)
@@ -33,10 +49,8 @@ def create_estimator(peer, frame):
 
         categories = list(frame.select_dtypes("category"))
         return CatBoostClassifier(cat_features=categories, thread_count=1, verbose=False, allow_writing_files=False)
-    if peer == "ebm":
-        from interpret.glassbox import ExplainableBoostingClassifier
-
-        return ExplainableBoostingClassifier(outer_bags=4, n_jobs=1)
+    if peer == "lightgbm":
+        return StoppedLightGBM()
     if peer == "skrub":
         from skrub import tabular_pipeline
 

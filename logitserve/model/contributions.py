@@ -1,5 +1,6 @@
 """Exact contributions: a field has its own terms and half of each of its interactions, less their training means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.design import CELLS_PER_CHUNK, split_rows
 from logitserve.model.encoding import Encoder
-from logitserve.model.features import Floats, Integers
+from logitserve.model.features import Feature, Floats, Integers
+from logitserve.model.terms import Margin, MissingIndicator
 
 
 @dataclass(slots=True)
@@ -20,13 +22,20 @@ class Explanation:
     contributions: Floats  # rows × features
 
 
+def list_source_fields(margin: Margin, variables: Mapping[str, Feature]) -> list[str]:
+    """The features that `margin` depends on. An indicator of missing days depends only on the nullable dates."""
+    fields = variables[margin.field].sources or (margin.field,)
+    nullable_fields = [field for field in fields if variables[field].nullable]
+    return nullable_fields if isinstance(margin, MissingIndicator) and nullable_fields else list(fields)
+
+
 def compute_field_shares(model: ModelArtifact) -> Floats:
     """Columns × features: the part of each column that belongs to each feature. Two dates share their days."""
     feature_indices, variables = {feature.name: index for index, feature in enumerate(model.features)}, model.variables
     shares = np.zeros((model.encoding.column_count, len(model.features)))
     for term, columns in zip(model.encoding.terms, model.encoding.slices, strict=True):
-        for name in term.fields:
-            fields = variables[name].sources or (name,)
+        for margin in term.margins:
+            fields = list_source_fields(margin, variables)
             for field in fields:
                 shares[columns, feature_indices[field]] += 1 / (len(term.fields) * len(fields))
     return shares

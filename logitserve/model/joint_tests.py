@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from logitserve.model.artifact import ModelArtifact
+from logitserve.model.contributions import list_source_fields
 from logitserve.model.features import Floats, FrozenModel
 from logitserve.model.terms import Margin
 
@@ -46,8 +47,7 @@ def _iterate_contrasts(model: ModelArtifact, field: str) -> Iterator[tuple[slice
     encoding, variables = model.encoding, model.variables
     for term, columns in zip(encoding.terms, encoding.slices, strict=True):
         for tested in term.margins:
-            variable = variables[tested.field]
-            if field in (variable.sources or (variable.name,)):
+            if field in list_source_fields(tested, variables):
                 factors = [
                     _build_differences(each, model) if each is tested else np.eye(each.column_count)
                     for each in term.margins

@@ -29,7 +29,8 @@ def holds_dates(column: ColumnProfile) -> bool:
     """Under a date's name, numbers count too: 20240131, a count of days, or Unix time."""
     values, ranges = column.finite_values, [(19000101, 21001231), (10000, 70000), (1e8, 5e12)]
     has_range = len(values) > 0 and any(low <= values.min() and values.max() <= high for low, high in ranges)
-    return bool(has_range and _DATE_NAME.fullmatch(column.name)) or column.compute_share(_DATE) > 0.5
+    is_dotted_month = column.compute_share(_DOTTED_MONTH) == 1 and column.compute_share(r"\.\d{4}$") > 0.5
+    return bool(has_range and _DATE_NAME.fullmatch(column.name)) or is_dotted_month or column.compute_share(_DATE) > 0.5
 
 
 def may_hold_dates(column: ColumnProfile) -> bool:

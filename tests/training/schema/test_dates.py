@@ -79,10 +79,25 @@ def test_the_answer_to_the_question_of_day_or_month_is_a_format(option):
     assert pd.to_datetime(np.median(seconds), unit="s") == pd.Timestamp("2024-01-02")
 
 
+def test_a_missing_date_is_no_reason_for_the_other_date_of_its_pair():
+    table = make_visits(effect=0)
+    is_missing = np.random.default_rng(1).random(len(table)) < np.where(table.y == 1, 0.6, 0.15)
+    table["visit"] = table.visit.mask(is_missing)
+    table["booked"] = table.booked.dt.normalize()
+    model = logitserve.train(table, target="y", date=DATES, linear="x", notify=list)
+    assert ("missing", ("days(booked,visit)",)) in [(term.type, term.fields) for term in model.artifact.encoding.terms]
+    predictions = model.predict(table[is_missing], reasons=3, explain=True)
+    assert (predictions.contribution_booked == 0).all() and (predictions.contribution_visit > 0.5).all()
+    assert not (predictions.filter(like="reason_") == "booked").any(axis=None)
+
+
 def test_a_dotted_month_is_no_decimal_number():
     months = pd.period_range("2022-03", periods=20, freq="M").repeat(10).strftime("%m.%Y")
     sample = read_columns({"a": INDICES / 10, "t": months}, time="t").sample
     assert (np.diff(sample.times[np.argsort(sample.values[:, 0])]) >= 0).all()
+    for values in (months, months.astype(float)):
+        dataset = read_columns({"a": INDICES / 10, "t": values})
+        assert "t" not in list_names(dataset) and "holds dates" in join_notes(dataset)
 
 
 def test_the_time_may_be_a_date_too():

@@ -113,3 +113,9 @@ assert get_state() == before
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     subprocess.run([sys.executable, "-c", "import sys, logitserve; assert 'numpy' not in sys.modules"], check=True)
+
+
+def test_the_command_line_parser_does_not_import_numpy():
+    """OPENBLAS_NUM_THREADS, which a command may set, has no effect once numpy is imported."""
+    script = "import sys, logitserve.cli.main; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

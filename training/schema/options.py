@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from logitserve.model.features.date import check_date_format
 from logitserve.model.names import to_snake_case
 from logitserve.options import Options, Repeatable
 
@@ -39,6 +38,8 @@ class ColumnConfig(Options):
         if self.min is not None and self.max is not None and self.min >= self.max:
             raise ValueError(f"min must be below max, got min={self.min:g} and max={self.max:g}")
         if self.format is not None:
+            from logitserve.model.features.date import check_date_format  # It imports numpy, which slows `--help`.
+
             check_date_format(self.format)
         if self.declared_type == "date" and (self.number_keys or self.effect or self.reference):
             raise ValueError(f"a date cannot have the key {[*self.number_keys, 'effect or reference'][0]}")

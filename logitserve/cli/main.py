@@ -8,11 +8,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import logitserve
-from logitserve.cli import evaluate, interop, monitor, score, serve, train, versions
 from logitserve.cli.output import print_note
 from logitserve.messages import Message
+
+_COMMAND_MODULES = ("serve", "train", "score", "evaluate", "monitor", "interop", "versions")
 
 
 def run_process() -> int:
@@ -29,7 +31,8 @@ def run_process() -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_build_parser().parse_args(arguments))
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = vars(_build_parser(arguments[0] if arguments else None).parse_args(arguments))
     try:
         status: int = options.pop("command")(**options) or 0
         sys.stdout.flush()
@@ -57,12 +60,15 @@ class _VersionAction(argparse.Action):
         parser.exit()
 
 
-def _build_parser() -> argparse.ArgumentParser:
+def _build_parser(command_name: str | None = None) -> argparse.ArgumentParser:
+    """Declare commands until `command_name` is among them, since importing the options of all takes 60 ms."""
     parser = argparse.ArgumentParser(prog="logitserve", description=logitserve.__doc__, suggest_on_error=True)
     parser.add_argument(
         "--version", action=_VersionAction, nargs=0, default=argparse.SUPPRESS, help="print the version"
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (serve, train, score, evaluate, monitor, interop, versions):
-        module.add_commands(commands)
+    for module_name in sorted(_COMMAND_MODULES, key=lambda name: name != command_name):
+        import_module(f"logitserve.cli.{module_name}").add_commands(commands)
+        if command_name in commands.choices:
+            break
     return parser

@@ -79,14 +79,23 @@ def assign_bins(feature: Feature, histogram: Histogram, column: Floats) -> Integ
     return bins
 
 
+def assign_buckets(groups: Integers) -> Integers:
+    """Return the bucket index of each group key."""
+    return hash_keys(groups) % _BUCKET_COUNT
+
+
 def count_bins(
-    feature: Feature, histogram: Histogram, column: Floats, counts: Floats | None = None, groups: Integers | None = None
+    feature: Feature,
+    histogram: Histogram,
+    column: Floats,
+    counts: Floats | None = None,
+    buckets: Integers | None = None,
 ) -> Floats:
-    """Buckets × bins. `groups` are hashed into the buckets; without them there is one."""
+    """Buckets × bins. `buckets` come from `assign_buckets`; without them there is one."""
     bins, bin_count = assign_bins(feature, histogram, column), len(histogram.shares) + _RANGE_BIN_COUNT
-    if groups is None:
+    if buckets is None:
         return np.bincount(bins, counts, bin_count).astype(float)[None]
-    cells = hash_keys(groups) % _BUCKET_COUNT * bin_count + bins
+    cells = buckets * bin_count + bins
     return np.bincount(cells, counts, _BUCKET_COUNT * bin_count).astype(float).reshape(_BUCKET_COUNT, bin_count)
 
 

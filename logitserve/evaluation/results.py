@@ -15,6 +15,7 @@ from logitserve.evaluation.drift import (
     PROBABILITY,
     Drift,
     assess_drift,
+    assign_buckets,
     count_bins,
     list_monitored_variables,
     round_probabilities,
@@ -154,18 +155,19 @@ def summarize_batch(
     totals = multiply_weights(counts, drift_weights)
     weight_sums = np.zeros(2) if drift_weights is None else sum_weights(counts, drift_weights)
     probabilities, predicted, weights = select_rows(is_scored, probabilities, predicted, weights)
-    scored_counts, scored_totals, scored_groups = select_rows(is_scored, counts, totals, groups)
+    buckets = None if groups is None else assign_buckets(groups)
+    scored_counts, scored_totals, scored_buckets = select_rows(is_scored, counts, totals, buckets)
     rounded = round_probabilities(probabilities)
     variables = Deriver(artifact.features, artifact.encoding.derived).append_columns(values)
     return EvaluationSketch(
         failed_count=len(is_scored) - len(predicted),
         feature_counts={
-            variable.name: count_bins(variable, histogram, variables[:, index], totals, groups)
+            variable.name: count_bins(variable, histogram, variables[:, index], totals, buckets)
             for index, variable, histogram in list_monitored_variables(artifact)
         },
         probability_counts={
             name: count_bins(
-                PROBABILITY, histogram, rounded[:, artifact.classes.index(name)], scored_totals, scored_groups
+                PROBABILITY, histogram, rounded[:, artifact.classes.index(name)], scored_totals, scored_buckets
             )
             for name, histogram in artifact.probability_histograms.items()
         },

@@ -39,12 +39,12 @@ class DayMatcher:
     def find_cases(self, ids: pl.Series, versions: pl.Series) -> Cases:
         groups, has_no_id = _hash_texts(ids).copy(), (ids == "").to_numpy()
         groups[has_no_id] = self._rng.integers(2**62, size=has_no_id.sum())
-        keys, rows = np.unique(groups ^ _hash_texts(versions, seed=1), return_index=True)
+        keys, reversed_indices = np.unique((groups ^ _hash_texts(versions, seed=1))[::-1], return_index=True)
         positions = self._case_keys.searchsorted(keys)
         is_new = self._case_keys[positions] != keys
         self._case_keys = np.insert(self._case_keys, positions[is_new], keys[is_new])
         is_case = np.zeros(len(ids), dtype=bool)
-        is_case[rows[is_new]] = True
+        is_case[::-1][reversed_indices[is_new]] = True  # the last row of each new key
 
         indices = self._outcome_hashes.searchsorted(groups)
         labels = np.where(is_case & (self._outcome_hashes[indices] == groups), self._labels[indices], -1)

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from logitserve.monitoring.backends.base import Backend
 from logitserve.monitoring.schema import (
+    CREATE_UNMATCHED_INDEX,
     NO_DAY,
     SCHEMA_VERSION,
     metadata,
@@ -20,6 +21,7 @@ def upgrade_schema(connection: sa.Connection, backend: Backend, version: int | N
     metadata.create_all(connection)
     if version == 1:
         _assign_outcomes_to_cases(connection, backend)
+    connection.exec_driver_sql(CREATE_UNMATCHED_INDEX)
     connection.execute(schema_table.delete())
     connection.execute(schema_table.insert().values(version=SCHEMA_VERSION))
 

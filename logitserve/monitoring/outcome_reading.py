@@ -56,16 +56,16 @@ class OutcomeReader:
             stored_count = connection.execute(sa.select(sa.func.count()).where(is_latest)).scalar_one()
         return OutcomeCounts(stored_count, self.count_unmatched(since, until))
 
-    def _query_day(self, day: date) -> Iterator[list[str]]:
+    def _query_day(self, day: date) -> Iterator[tuple[str, str]]:
         query = sa.select(_outcomes.id, _outcomes.outcome).filter_by(model=self._name, predicted_on=day)
         last_id, row_count = "", _OUTCOMES_PER_BATCH
         while row_count == _OUTCOMES_PER_BATCH:
             rows = query.where(_outcomes.id > last_id).order_by(_outcomes.id).limit(_OUTCOMES_PER_BATCH).subquery()
             with self._database.begin() as connection:
-                aggregates = sa.select(sa.func.count(), sa.func.max(rows.c.id), *map(join_lines, rows.c))
-                row_count, last_id, *texts = connection.execute(aggregates).one()
+                row_count, ids, labels = connection.execute(sa.select(sa.func.count(), *map(join_lines, rows.c))).one()
             if row_count:
-                yield texts
+                yield ids, labels
+                last_id = ids.rpartition("\n")[2]
 
 
 def _build_late_match_query(is_unmatched: sa.ColumnElement[bool], name: str) -> sa.Executable:

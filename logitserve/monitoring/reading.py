@@ -1,4 +1,4 @@
-"""A model's logged rows, newest first, in batches of bounded size.
+"""A model's logged rows, in batches of bounded size, the newest batch first.
 
 The database joins each column of a batch into one text, which polars parses. No Python object is made for a row.
 """
@@ -25,7 +25,7 @@ _NEWEST_FIRST = _predictions.time.desc(), _predictions.key.desc()
 
 @dataclass(frozen=True)
 class LoggedBatch:
-    """Rows of one day. Each text has a line for each row."""
+    """Rows of one day, oldest first, since SQLite scans faster forwards. Each text has a line for each row."""
 
     day: date
     features: bytes  # JSON
@@ -114,7 +114,7 @@ def _build_batch_query(name: str, start: _Position, end: _Position) -> sa.Execut
             sa.func.coalesce(_predictions.id, ""),
         )
         .where(_build_range_condition(name, start, end), _predictions.monitored)
-        .order_by(*_NEWEST_FIRST)
+        .order_by(_predictions.time, _predictions.key)
         .subquery()
     )
     features, probabilities, *others = map(join_lines, rows.c)

@@ -50,9 +50,10 @@ outcomes_table = sa.Table(
     sa.Column("matched", sa.Boolean, nullable=False),  # whether its case existed when it was stored
     sa.PrimaryKeyConstraint("model", "predicted_on", "id"),
     sa.Index("outcomes_by_time", "model", "time"),
-    sa.Index("outcomes_unmatched", "model", sqlite_where=IS_UNMATCHED, postgresql_where=IS_UNMATCHED),
     sqlite_with_rowid=False,
 )
+# As an `sa.Index` with `postgresql_where`, it would import that dialect for SQLite too, which takes 35 ms.
+CREATE_UNMATCHED_INDEX = f"CREATE INDEX IF NOT EXISTS outcomes_unmatched ON outcomes (model) WHERE {IS_UNMATCHED.text}"
 
 # A rejected row counts under its first invalid field, or else under "".
 rejections_table = sa.Table(

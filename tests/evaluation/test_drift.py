@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import logitserve
-from logitserve.evaluation.drift import assess_drift, compute_histogram, compute_probability_histograms, count_bins
+from logitserve.evaluation.drift import (
+    assess_drift,
+    assign_buckets,
+    compute_histogram,
+    compute_probability_histograms,
+    count_bins,
+)
 from logitserve.evaluation.results import build_evaluation, summarize_batch
 from logitserve.model.artifact import Histogram
 from logitserve.model.features import Category, Number
@@ -50,7 +56,7 @@ def test_repeated_visits_are_no_more_evidence_than_their_ids():
         training, new = rng.normal(size=(2, 100))[:, groups] + within_deviation * rng.normal(size=(2, 2000))
         feature = Number(name="x", label="x", training_range=(training.min(), training.max()))
         histogram = compute_histogram(feature, training)
-        counts = count_bins(feature, histogram, new + shift, groups=groups)
+        counts = count_bins(feature, histogram, new + shift, buckets=assign_buckets(groups))
         return assess_drift(feature, histogram, 2000, counts, training_group_count=100).is_significant
 
     assert sum(is_significant(0, shift=0) for _ in range(50)) <= 4

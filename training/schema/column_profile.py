@@ -4,6 +4,7 @@ The sample is the values with the smallest hashes. So the sketches of two batche
 neither on the order of the rows nor on their partitioning.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +31,9 @@ class Sketch(NamedTuple):
 
 
 def sketch_batch(batch: RecordBatch) -> list[Sketch]:
-    return [_sketch_column(column) for column in batch.frame.get_columns()]
+    # The codes of a categorical differ between batches.
+    frame = batch.frame.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
+    return list(map(_sketch_column, frame.get_columns(), frame.select(pl.all().hash()).to_numpy().T, strict=True))
 
 
 def merge_sketches(first: Sequence[Sketch], second: Sequence[Sketch]) -> list[Sketch]:
@@ -40,24 +43,24 @@ def merge_sketches(first: Sequence[Sketch], second: Sequence[Sketch]) -> list[Sk
     ]
 
 
-def _sketch_column(column: pl.Series) -> Sketch:
-    if isinstance(column.dtype, pl.Categorical | pl.Enum):  # Their codes differ between batches.
-        column = format_text(column)
+def _sketch_column(column: pl.Series, hashes: NDArray[np.uint64]) -> Sketch:
     # Where most values are distinct, a small part of the range of hashes fills the sketch.
-    if len(column) > 4 * MAX_SKETCH_SIZE and column.head(MAX_SKETCH_SIZE).n_unique() > 0.9 * MAX_SKETCH_SIZE:
-        hashes = column.hash().to_numpy()
-        rows = np.flatnonzero(hashes < 2**64 * 2 * MAX_SKETCH_SIZE // len(column))
-        sketch = _build_sketch(column.gather(rows), np.ones_like(rows), hashes[rows])
-        if len(sketch.values) == MAX_SKETCH_SIZE:
+    rows = np.flatnonzero(hashes < 2**64 * 2 * MAX_SKETCH_SIZE // max(1, len(column)))
+    if len(rows) <= 4 * MAX_SKETCH_SIZE:
+        sketch = _build_sketch(column[rows], np.ones_like(rows), hashes[rows])
+        if len(sketch.values) == MAX_SKETCH_SIZE or len(rows) == len(column):
             return sketch
     values, counts = column.value_counts().get_columns()
-    return _build_sketch(values, counts.to_numpy().astype(np.intp), values.hash().to_numpy())
+    return _build_sketch(values, counts.to_numpy(), values.hash().to_numpy())
 
 
 def _build_sketch(values: pl.Series, counts: Integers, hashes: NDArray[np.uint64]) -> Sketch:
-    distinct, first, indices = np.unique(hashes, return_index=True, return_inverse=True)
+    distinct, indices = np.unique(hashes, return_inverse=True)
+    rows = np.empty(len(distinct), np.intp)  # any one with each hash: `return_index` would need a stable sort
+    rows[indices] = np.arange(len(indices))
     totals = np.bincount(indices, counts).astype(np.intp)
-    return Sketch(values.gather(first[:MAX_SKETCH_SIZE]), totals[:MAX_SKETCH_SIZE], distinct[:MAX_SKETCH_SIZE])
+    # Unlike `gather`, indexing plans no query, which dominates the time on a wide table.
+    return Sketch(values[rows[:MAX_SKETCH_SIZE]], totals[:MAX_SKETCH_SIZE], distinct[:MAX_SKETCH_SIZE].copy())
 
 
 @dataclass(frozen=True)
@@ -75,15 +78,17 @@ class ColumnProfile:
     @classmethod
     def from_sketch(cls, label: str, sketch: Sketch, decoder: Decoder) -> ColumnProfile:
         values, counts = sketch.values, sketch.counts
-        is_given = ~np.isnan(decoder.decode_numbers(values).values)
-        given = values.filter(is_given)
+        numbers = decoder.decode_numbers(values)
+        is_given = ~np.isnan(numbers.values)
+        if not is_given.all():
+            numbers = decoder.decode_numbers(values := values.filter(is_given))
         return cls(
             label=label,
-            texts=format_text(given).str.strip_chars(),
+            texts=format_text(values).str.strip_chars(),
             counts=counts[is_given],
-            numbers=decoder.decode_numbers(given),
+            numbers=numbers,
             missing_count=int(counts[~is_given].sum()),
-            scale=2**64 / float(sketch.hashes[-1]) if len(values) == MAX_SKETCH_SIZE else 1.0,
+            scale=2**64 / float(sketch.hashes[-1]) if len(counts) == MAX_SKETCH_SIZE else 1.0,
         )
 
     @cached_property
@@ -150,6 +155,10 @@ class ColumnProfile:
         if not self.unused_count:
             return "it is empty"
         return f"its {self.unused_count:,} values are all on unlabelled rows, or on rows of weight 0"
+
+    def matches_all(self, pattern: str) -> bool:
+        """Whether every distinct value matches. Unlike `compute_share`, it stops at the first that does not."""
+        return all(re.search(pattern, text) for text in self.texts)
 
     def compute_share(self, pattern: str) -> float:
         """The share of the distinct values that match the regular expression."""

@@ -123,7 +123,7 @@ def _find_exclusion(column: ColumnProfile) -> ColumnType | None:
 
 def _find_code_evidence(column: ColumnProfile) -> str | None:
     """Why the column's numbers stand for levels; None if they do not."""
-    if column.compute_share(_CHOICES) == 1 and _holds_choices(column):
+    if column.matches_all(_CHOICES) and _holds_choices(column):
         return "it holds lists of choices, such as 1,3"
     if is_named_as_code(column):
         return "its name and its values are those of a code"

@@ -38,7 +38,7 @@ def may_hold_dates(column: ColumnProfile) -> bool:
     values = column.finite_values
     is_day_count = column.is_integer and values.min() >= 36526 and values.max() <= 51135 and (values % 10).any()
     is_amount = patterns.QUANTITY_NAME.fullmatch(column.name) and not re.search("day|time", column.name)
-    return (is_day_count and not is_amount) or column.compute_share(r"^(19\d|20[0-3])\d(0[1-9]|1[0-2])[0-3]\d$") == 1
+    return (is_day_count and not is_amount) or column.matches_all(r"^(19\d|20[0-3])\d(0[1-9]|1[0-2])[0-3]\d$")
 
 
 def infer_date(column: ColumnProfile, config: ColumnConfig, /, **keys: Any) -> Date:
@@ -55,7 +55,7 @@ def infer_time(column: ColumnProfile, config: ColumnConfig) -> Date | None:
     texts = column.texts.to_list()
     formats = find_date_formats(texts) if config.format is None else [config.format]
     if config.format is None and 2 * len(column.finite_values) > len(texts):
-        if column.compute_share(_DOTTED_MONTH) == 1:
+        if column.matches_all(_DOTTED_MONTH):
             formats = ["%m.%Y"]
         elif not formats or not all(parse_date(text, formats[0]) for text in texts):
             return None

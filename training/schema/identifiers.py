@@ -21,7 +21,7 @@ def find_id_evidence(column: ColumnProfile) -> str | None:
         return "it holds addresses"
     if is_text and column.compute_share(patterns.TITLED_NAME) > 0.5:
         return "it holds names"
-    if column.compute_share(_FLAG) == 1:
+    if column.matches_all(_FLAG):
         return None
     if patterns.CATEGORY_NAME.fullmatch(column.name) and not (is_id_name(column.label) and column.rows_per_value < FEW):
         return None
@@ -77,7 +77,7 @@ def may_number_kinds(column: ColumnProfile) -> bool:
     """Under a name such as `AdmissionSourceID`, a few small numbers hold most rows, as no id's values do."""
     has_kinds = column.distinct_count < FEW or (column.is_skewed and column.rows_per_value >= FEW)
     is_vague = column.name.endswith("_id") and not patterns.PERSON_NAME.fullmatch(column.name)
-    return has_kinds and is_vague and column.compute_share(r"^\d\d?$") == 1
+    return has_kinds and is_vague and column.matches_all(r"^\d\d?$")
 
 
 def _is_named_numeric_id(column: ColumnProfile) -> bool:

@@ -50,7 +50,7 @@ class LinearBasis(Basis):
     def evaluate(self, values: Floats, imputed: Floats, entries: Floats, indices: Integers) -> None:
         numbers = imputed[self.sources]
         if self._is_clipped:
-            numbers = np.minimum(np.maximum(numbers, self._low), self._high)
+            numbers = np.minimum(np.maximum(numbers, self._low, out=entries), self._high, out=entries)
         np.subtract(numbers, self._centres, out=entries)
         entries *= self._factors
 

@@ -23,6 +23,7 @@ from logitserve.model.variance import LogitCovariance
 Z_95 = 1.959963984540054
 MIN_LOGIT = -700.0
 _MAX_KEPT_ROW_COUNT = 64
+_CELLS_PER_PREDICTION_CHUNK = 4 * CELLS_PER_CHUNK  # A chunk takes dozens of numpy calls, and each contends for the GIL.
 
 _ONE: Floats = np.array(1.0)  # numpy would convert a Python float at every call.
 _MAX_EXPONENT: Floats = np.array(-MIN_LOGIT)
@@ -131,8 +132,10 @@ class Predictor:
         self.warnings = list_warnings(model, checker.ranges)
         self._compute_warning_mask = checker.compute_mask
 
-        nonzero_count = len(self.encoder.dense_columns) + self.encoder.sparse_count
-        self._rows_per_chunk = max(1, CELLS_PER_CHUNK // max(nonzero_count, len(model.classes) ** 2))
+        dense_count = len(self.encoder.dense_columns)
+        nonzero_count = dense_count + self.encoder.sparse_count
+        widest_row = max(nonzero_count, len(model.classes) ** 2, dense_count * len(self.weights) ** 2)
+        self._rows_per_chunk = max(1, _CELLS_PER_PREDICTION_CHUNK // widest_row)
         self.cells_per_row = len(self.weights) * nonzero_count
         self.interval_classes: list[str] = []
         self._covariance = None

@@ -100,7 +100,7 @@ def test_a_row_gets_the_same_numbers_alone_and_in_a_batch_of_many_chunks(seed):
     predictor = Predictor(
         model.model_copy(update={"encoding": model.encoding.model_copy(update={"imputers": imputers})})
     )
-    values = make_values(model.features, 20_000 if seed < 6 else 100, seed)
+    values = make_values(model.features, max(20_000, 2 * predictor._rows_per_chunk + 1) if seed < 6 else 100, seed)
     batch = predictor.predict(np.asfortranarray(values))
     contributions, (warned_rows, warnings) = predictor.explain(batch).contributions, batch.find_warnings()
     assert predictor.predict(values, intervals=False).probabilities.tolist() == batch.probabilities.tolist()

@@ -14,12 +14,14 @@ from msgspec.structs import astuple
 
 from logitserve.app.codecs.json_text import BYTE_ORDER_MARK, MAX_ELEMENT_BYTES, parse_json
 from logitserve.exceptions import LimitExceededError
-from logitserve.model.features import Feature, Floats
+from logitserve.model.features import Date, Feature, Floats
 from logitserve.protocol import RowId
 
 MAX_ID = 2**63 - 1
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
+_ISO_DAY_LENGTH = len("2001-12-31")
+_MAX_CACHED_DAY_COUNT = 10_000  # about 1 MB for each field
 _ID_TYPE: Any = (
     str
     | Annotated[int, msgspec.Meta(ge=-MAX_ID, le=MAX_ID)]
@@ -46,10 +48,20 @@ class ValueMap(dict[object, float]):
         return self._decode(value)
 
 
+class CachingValueMap(ValueMap):
+    """For dates without a time, which repeat from row to row: each is decoded once."""
+
+    def __missing__(self, value: object) -> float:
+        seconds = self._decode(value)
+        if isinstance(value, str) and len(value) == _ISO_DAY_LENGTH and len(self) < _MAX_CACHED_DAY_COUNT:
+            self[value] = seconds
+        return seconds
+
+
 class RowDecoder:
     def __init__(self, features: Sequence[Feature]) -> None:
         self._names = [feature.name for feature in features]
-        self.value_maps = {i: ValueMap(f) for i, f in enumerate(features) if not f.is_number}
+        self.value_maps = {i: _create_value_map(f) for i, f in enumerate(features) if not f.is_number}
         self._nullable_numbers = [i for i, f in enumerate(features) if f.nullable and i not in self.value_maps]
         fields = [(f"field_{i}", _get_json_type(f), msgspec.field(name=f.name)) for i, f in enumerate(features)]
         row_type = msgspec.defstruct("Row", [*fields, ("id", _ID_TYPE, None)], forbid_unknown_fields=True, gc=False)
@@ -99,6 +111,10 @@ def pack_floats(numbers: list[float | None]) -> Floats:
 @lru_cache(256)
 def _get_packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{count}d").pack
+
+
+def _create_value_map(feature: Feature) -> ValueMap:
+    return CachingValueMap(feature) if isinstance(feature, Date) and not feature.has_time else ValueMap(feature)
 
 
 def _get_id(document: object) -> RowId | None:

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import threading
 from typing import Any
 
 import logitserve
@@ -39,8 +40,11 @@ def run_inspect(data: str | None, models: str | None, **options: Any) -> None:
 def run_train(
     name: str, data: str | None, models: str | None, no_promote: bool, note: str | None, json: bool, **options: Any
 ) -> int:
+    from tqdm import tqdm
+
     from logitserve.training.training_summary import describe_results
 
+    tqdm.set_lock(threading.RLock())  # Its default lock is a multiprocessing one, which starts a resource tracker.
     print_summary = print_note if json else print_output
     model = logitserve.train(
         data, name=name, models_directory=models, notify=print_note, on_read=print_summary, **options

@@ -31,7 +31,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: logitserve}
       containers:
         - name: logitserve
-          image: logitserve:0.2.0 # Built from the Dockerfile, with your models. Name your registry here.
+          image: logitserve:0.3.0 # Built from the Dockerfile, with your models. Name your registry here.
           ports:
             - {name: http, containerPort: 8000}
           env:

@@ -88,7 +88,7 @@ def test_a_category_of_many_levels_does_not_displace_other_fields_from_the_summa
     table = simulate_table(600, lambda x: x.a, number_count=1)
     table.insert(0, "region", [f"region {index % 50}" for index in range(600)])
     summary = describe_results(train_model(table, terms="linear", category="region").artifact)
-    assert "kind=z" in summary and "and 13 more" in summary
+    assert "z, against x" in summary and "and 12 more" in summary
 
 
 def test_with_rare_positives_the_summary_leads_with_sensitivity():

@@ -50,7 +50,8 @@ class LinearBasis(Basis):
     def evaluate(self, values: Floats, imputed: Floats, entries: Floats, indices: Integers) -> None:
         numbers = imputed[self.sources]
         if self._is_clipped:
-            numbers = np.minimum(np.maximum(numbers, self._low, out=entries), self._high, out=entries)
+            np.maximum(numbers, self._low, out=entries)
+            numbers = np.minimum(entries, self._high, out=entries)
         np.subtract(numbers, self._centres, out=entries)
         entries *= self._factors
 
@@ -110,7 +111,8 @@ class SplineBasis(Basis):
         self._powers = np.arange(self._degree + 1)[:, None, None]
 
     def evaluate(self, values: Floats, imputed: Floats, entries: Floats, indices: Integers) -> None:
-        numbers = np.minimum(np.maximum(imputed[self.sources], self._low), self._high)
+        numbers: Floats = np.maximum(imputed[self.sources], self._low)
+        np.minimum(numbers, self._high, out=numbers)
         for i, knots in self._periodic:
             numbers[i] = knots[0] + (numbers[i] - knots[0]) % (knots[-1] - knots[0])
         is_above = (numbers >= self._inner_knots).view(np.uint8)

@@ -23,7 +23,8 @@ def run_process() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A column name may be outside the terminal's encoding.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     # Imports create many objects and no garbage. Collecting then, and at exit, is a quarter of a short command's time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(300_000)  # for the first collection, which then follows the imports
+    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
     csv.field_size_limit(1 << 24)
     status = main()
     gc.freeze()

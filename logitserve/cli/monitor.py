@@ -31,13 +31,14 @@ def run_monitor(
     forget: list[str] | None,
     **options: Any,
 ) -> int:
-    from logitserve.monitoring.deletion import forget_ids
     from logitserve.monitoring.monitor import monitor_model
     from logitserve.monitoring.monitor_summary import describe_monitoring
     from logitserve.store.versions import Store
 
     store = Store.from_directory(models)
     if forget:
+        from logitserve.monitoring.deletion import forget_ids
+
         deleted = forget_ids(prediction_log, name, forget, store.list_names())
         print(f"Deleted from {name}. Predictions: {deleted.predictions:,}. Outcomes: {deleted.outcomes:,}.")
         return 0

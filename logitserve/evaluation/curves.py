@@ -58,8 +58,8 @@ class Rates:
     false_positive: Floats
 
 
-def compute_curves(sketch: PredictionSketch) -> Curves:
-    has_decision_curve = sketch.is_binary and sketch.class_counts.all()
+def compute_curves(sketch: PredictionSketch, *, include_decision_curve: bool = True) -> Curves:
+    has_decision_curve = include_decision_curve and sketch.is_binary and sketch.class_counts.all()
     return Curves(
         calibration=compute_calibration_curve([sketch]),
         decision=_compute_decision_curve(sketch.tables[0]) if has_decision_curve else [],

@@ -184,6 +184,8 @@ def build_evaluation(
     sketch: EvaluationSketch,
     against: str | None = None,
     notes: Sequence[MessageLike] = (),
+    *,
+    include_decision_curve: bool = True,
 ) -> Evaluation:
     """`against` is the version whose output was passed as `other`."""
     observed, notes = sketch.observed, list(notes)
@@ -213,7 +215,7 @@ def build_evaluation(
         drift=drift,
         probability_drift=probability_drift,
         comparison=_build_comparison(sketch.paired, against) if sketch.paired and against else None,
-        curves=compute_curves(observed) if has_labels else None,
+        curves=compute_curves(observed, include_decision_curve=include_decision_curve) if has_labels else None,
         gains=compute_gains(observed),
         notes=[Message(note) for note in notes],
     )

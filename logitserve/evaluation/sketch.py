@@ -67,8 +67,7 @@ class ScoreTable:
         bins -= bins.min(initial=_BIN_COUNT)  # The range of the keys, and so the time, follows that of the bins in use.
         bin_count = bins.max(initial=0) + 1
         keys = ((buckets * bin_count + bins) * 2 + self.is_positive) * 2 + self.is_predicted
-        is_used = np.bincount(keys) > 0  # linear in the entries, where np.unique would sort them
-        unique, indices = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[keys]
+        unique, indices = _index_keys(keys)
         logit_sums, counts, weights, variance_weights = (
             np.bincount(indices, column).astype(float)
             for column in (self.logits * self.weights, self.counts, self.weights, self.variance_weights)
@@ -204,6 +203,15 @@ def compute_logits(probabilities: Floats, index: int) -> Floats:
     rest = probabilities[:, 0] if probabilities.shape[1] == 2 else 1 - own
     logits: Floats = np.log(np.maximum(own, _MIN_PROBABILITY) / np.maximum(rest, _MIN_PROBABILITY))
     return logits
+
+
+def _index_keys(keys: Integers) -> tuple[Integers, Integers]:
+    """Return `np.unique(keys, return_inverse=True)` for small non-negative `keys`, without sorting them."""
+    is_used = np.zeros(keys.max(initial=0) + 1, dtype=bool)
+    is_used[keys] = True
+    unique, index_by_key = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
+    index_by_key[unique] = np.arange(len(unique))
+    return unique, index_by_key[keys].astype(np.intp)
 
 
 def _assign_bins(logits: Floats) -> Integers:

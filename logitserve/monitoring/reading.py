@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import cache
 
 import polars as pl
 import sqlalchemy as sa
@@ -20,7 +21,18 @@ type _Position = tuple[datetime, int]  # the time and key of a row
 _predictions = predictions_table.c
 _position = sa.tuple_(_predictions.time, _predictions.key)
 _JSON_TEXT = sa.Text().with_variant(sa.LargeBinary, "sqlite")  # Bytes need no decoding, but PostgreSQL sends hex.
-_NEWEST_FIRST = _predictions.time.desc(), _predictions.key.desc()
+_start, _end = (
+    sa.tuple_(sa.bindparam(f"{bound}_time", type_=sa.DateTime), sa.bindparam(f"{bound}_key", type_=sa.BigInteger))
+    for bound in ("start", "end")
+)
+_IS_IN_RANGE = (_predictions.model == sa.bindparam("name")) & (_position >= _start) & (_position < _end)
+_POSITION_QUERY = (
+    sa.select(_predictions.time, _predictions.key)
+    .where(_IS_IN_RANGE)
+    .order_by(_predictions.time.desc(), _predictions.key.desc())
+    .offset(sa.bindparam("offset"))
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +98,7 @@ def _query_batches(database: Database, name: str, since: date, batch_size: int) 
         midnight = (datetime.combine(day, time()), 0)
         start = _find_position(database, name, midnight, end, offset=batch_size - 1) or midnight
         with database.begin() as connection:
-            texts = connection.execute(_build_batch_query(name, start, end)).one()
+            texts = connection.execute(_build_batch_query(), _bind_range(name, start, end)).one()
         if texts[0] is not None:
             features, probabilities = (text if isinstance(text, bytes) else text.encode() for text in texts[:2])
             yield LoggedBatch(day, features, probabilities, *texts[2:])
@@ -94,17 +106,18 @@ def _query_batches(database: Database, name: str, since: date, batch_size: int) 
 
 
 def _find_position(database: Database, name: str, start: _Position, end: _Position, offset: int) -> _Position | None:
-    query = sa.select(_predictions.time, _predictions.key).where(_build_range_condition(name, start, end))
     with database.begin() as connection:
-        row = connection.execute(query.order_by(*_NEWEST_FIRST).offset(offset).limit(1)).first()
+        row = connection.execute(_POSITION_QUERY, _bind_range(name, start, end) | {"offset": offset}).first()
     return None if row is None else (row.time, row.key)
 
 
-def _build_range_condition(name: str, start: _Position, end: _Position) -> sa.ColumnElement[bool]:
-    return (_predictions.model == name) & (_position >= start) & (_position < end)
+def _bind_range(name: str, start: _Position, end: _Position) -> dict[str, object]:
+    """Return the parameters of `_IS_IN_RANGE`."""
+    return {"name": name, "start_time": start[0], "start_key": start[1], "end_time": end[0], "end_key": end[1]}
 
 
-def _build_batch_query(name: str, start: _Position, end: _Position) -> sa.Executable:
+@cache
+def _build_batch_query() -> sa.Executable:
     rows = (
         sa.select(
             _predictions.features,
@@ -113,7 +126,7 @@ def _build_batch_query(name: str, start: _Position, end: _Position) -> sa.Execut
             _predictions.prediction,
             sa.func.coalesce(_predictions.id, ""),
         )
-        .where(_build_range_condition(name, start, end), _predictions.monitored)
+        .where(_IS_IN_RANGE, _predictions.monitored)
         .order_by(_predictions.time, _predictions.key)
         .subquery()
     )

@@ -23,7 +23,8 @@ def build_window(
     sketch = period.sketch
     if period.since == period.until and period.due.input_row_count == period.row_count:
         sketch = replace(sketch, observed=_drop_clusters(sketch.observed))
-    evaluation = build_evaluation(stored.model, stored.version, sketch, against, notes)
+    # Two neighbouring points of the decision curve may differ by one row.
+    evaluation = build_evaluation(stored.model, stored.version, sketch, against, notes, include_decision_curve=False)
     fields = dict(evaluation) | {
         "metrics": _withhold_metrics(evaluation.metrics, sketch.observed),
         "estimated_metrics": _withhold_precision(evaluation.estimated_metrics, sketch.expected),
@@ -32,8 +33,6 @@ def build_window(
         fields |= {"drift": {}, "probability_drift": None}
     if evaluation.calibration:
         fields["calibration"] = confirm_faults(evaluation.calibration, period, stored.model.classes)
-    if evaluation.curves:  # Two neighbouring points of the decision curve may differ by one row.
-        fields["curves"] = evaluation.curves.model_copy(update={"decision": []})
     if (comparison := evaluation.comparison) and (paired := sketch.paired):
         update = {
             "metrics": _withhold_metrics(comparison.metrics, paired.second),

@@ -97,7 +97,7 @@ def make_id_question(column: ColumnProfile) -> InputError:
     as_codes = t"If they are codes for places or kinds, pass {Option('category', label)}. "
     return make_column_error(
         label,
-        t"{label} holds numbers that may be ids. {as_codes if column.rows_per_value >= FEW else ''}"
+        t"{label} holds numbers that may be ids or codes. {as_codes if column.rows_per_value >= FEW else ''}"
         t"If they number people or rows, pass {Option('id', label)}. "
         t"If they are quantities, pass {Option('keep', label)}.",
     )
@@ -173,7 +173,7 @@ def _holds_numbers(column: ColumnProfile) -> bool:
 def _check_text(column: ColumnProfile) -> None:
     label = column.label
     if column.distinct_count > MANY and column.compute_share(_NUMBER_WITH_TEXT) > 0.8:
-        example = column.texts[int(np.isfinite(column.numbers.values).argmin())]
+        example = column.texts[int(column.texts.str.contains(r"[^\d.,]").to_numpy().argmax())]
         raise make_column_error(
             label,
             t'{label} holds numbers with text that is no single unit, such as "{example}". Write them as '

@@ -39,7 +39,7 @@ def is_named_as_code(column: ColumnProfile) -> bool:
 
     Under `hospital`, a 0 with ever fewer rows above it shows a count of stays; and under `school`, 6 to 18 are years.
     """
-    if column.is_text or not column.is_whole or column.distinct_count <= 2:
+    if not column.is_whole or column.distinct_count <= 2:
         return False
     name, low, high = column.name, column.finite_values.min(), column.finite_values.max()
     if patterns.CODE_NAME.fullmatch(name) or (high <= MANY and patterns.TYPE_NAME.fullmatch(name)):
@@ -92,7 +92,7 @@ def _is_named_numeric_id(column: ColumnProfile) -> bool:
     if (column.is_tapered and not is_record_number) or patterns.QUANTITY_NAME.fullmatch(column.name):
         return False
     if patterns.SERIAL_NAME.fullmatch(column.name):
-        is_serial = is_record_number or column.rows_per_value < 1.1 or column.finite_values.min() > _LAST_YEAR
+        is_serial = column.rows_per_value < 1.1 or column.finite_values.max() > _LAST_YEAR
         is_spread = column.distinct_count >= MANY and 2 * column.counts.max() < column.counts.sum()
         return bool(is_spread) and bool(is_serial or patterns.PERSON_NAME.fullmatch(column.name))
     is_flat = column.counts.max() <= max(0.15 * column.counts.sum(), 1.3 * column.rows_per_value)

@@ -11,7 +11,7 @@ from logitserve.training.data.grouping import hash_values
 from logitserve.training.schema import patterns
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.columns import make_id_question
-from logitserve.training.schema.identifiers import FEW, MANY
+from logitserve.training.schema.identifiers import FEW, MANY, SEVERAL
 
 _MAX_COMPARED_COLUMNS = 30
 _MAX_ROWS = 20_000
@@ -23,6 +23,13 @@ def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | No
     """Why the feature `index` is an id; None if it is a quantity. Raises `InputError` if it may be either."""
     if not column.is_integer or column.distinct_count < FEW or patterns.QUANTITY_NAME.fullmatch(column.name):
         return None
+    reason = _find_id_reason(column, sample, index)
+    if reason is None and _has_unordered_counts(column):
+        raise make_id_question(column)
+    return reason
+
+
+def _find_id_reason(column: ColumnProfile, sample: Batch, index: int) -> str | None:
     values = column.finite_values
     is_rounded = math.gcd(*map(int, values)) > 1
     if is_rounded or values.min() < 0 or (values % 5 == 0).mean() > 0.5:
@@ -64,6 +71,19 @@ def _is_assigned(column: ColumnProfile) -> bool:
     value_count, span = len(column.finite_values), np.ptp(column.finite_values) + 1
     row_count, repeat_count = column.counts.sum() * column.scale, int(column.counts.sum()) - value_count
     return bool(value_count * row_count / (2 * span) >= 10 * max(1, repeat_count) or span == row_count == value_count)
+
+
+def _has_unordered_counts(column: ColumnProfile) -> bool:
+    """Whether the values are 1 to n, and many have far fewer rows than a value on each side.
+
+    The row counts of a quantity rise and fall gradually. Those of numbered levels have no order.
+    """
+    values = column.finite_values
+    if not (values.min() == 1 and values.max() == len(values) >= SEVERAL):
+        return False
+    counts = column.counts[values.argsort()][1:-1]  # A censored quantity has a mode at either end.
+    envelope = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    return bool((envelope >= 5 * (counts + 1)).mean() > 0.2)
 
 
 def _is_long(column: ColumnProfile) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from logitserve.model.derived import Deriver, list_date_variables
 from logitserve.model.features import Category, Date, Feature, Floats
+from logitserve.model.names import format_list
 from logitserve.training.data.dataset import Batch
 from logitserve.training.schema.numbering import select_independent_rows
 
@@ -37,10 +38,12 @@ def find_leak(feature: Feature, sample: Batch, index: int) -> str | None:
         return f"{cause} gives the label in {1 - error_count / sizes.sum():.1%} of rows"
     if any(_is_filled_for_one_class(sizes - blank, sizes) for blank in blanks):
         return "is filled in for one class only, as its blanks or zeros show"
-    if is_continuous and _count_pure_rows(counts):
-        counts = _count_classes(select_independent_rows(sample, index), index, None)
-        if row_count := _count_pure_rows(counts):
-            return f"has values that {row_count / counts.sum():.0%} of rows share, each in one class only"
+    if is_continuous and _find_pure_values(counts):
+        sample = select_independent_rows(sample, index)
+        if indices := _find_pure_values(counts := _count_classes(sample, index, None)):
+            values = format_list([f"{value:.15g}" for value in np.unique(sample.values[:, index])[indices]], 3)
+            share = counts[indices].sum() / counts.sum()
+            return f"has values that {share:.0%} of rows share, each in one class only ({values})"
     return None
 
 
@@ -86,11 +89,11 @@ def _is_filled_for_one_class(filled: Floats, sizes: Floats) -> bool:
     return bool(is_large_enough and 2 * filled[index] > sizes[index] and other_filled <= 0.005 * other_size)
 
 
-def _count_pure_rows(counts: Floats) -> int:
-    """The rows of each frequent value that is all of one class, far beyond that class's share beside the value."""
+def _find_pure_values(counts: Floats) -> list[int]:
+    """The index of each frequent value that is all of one class, far beyond that class's share beside the value."""
     counts = counts[:-1]
     sizes = counts.sum(axis=1)
-    ends, row_count = sizes.cumsum(), 0
+    ends, indices = sizes.cumsum(), []
     is_frequent = (counts >= np.maximum(_MIN_ROWS, 0.06 * counts.sum(axis=0))).any(axis=1)
     for i in np.flatnonzero(is_frequent & (counts.max(axis=1) == sizes)):
         is_near = (ends > ends[i] - 2 * sizes[i]) & (ends - sizes < ends[i] + sizes[i])
@@ -98,5 +101,6 @@ def _count_pure_rows(counts: Floats) -> int:
         share = max(
             ((side[:, counts[i].argmax()].sum() + 1) / (side.sum() + 1) for side in sides if side.size), default=1
         )
-        row_count += int(sizes[i]) if share < 0.85 and share ** sizes[i] < 1e-6 else 0
-    return row_count
+        if share < 0.85 and share ** sizes[i] < 1e-6:
+            indices.append(int(i))
+    return indices

@@ -87,6 +87,12 @@ def test_a_count_beside_the_name_of_a_place_is_a_number(name, values):
     assert read_columns({name: values}).features[-1].type == "number"
 
 
+def test_a_few_letters_do_not_turn_codes_into_numbers_with_units():
+    codes = [str(75_000 + 37 * index) for index in range(60)] + ["2A004", "2A090", "2B033", "2B050"]
+    dataset = read_columns({"Geo_Code": cycle_values(*codes)})
+    assert "Left out Geo_Code: its levels mostly have too few rows" in join_notes(dataset)
+
+
 def test_a_genotype_matches_only_in_its_own_letter_case():
     dataset = read_columns({"c": cycle_values(" AA", "AA", "aa ", "aa")})
     assert dataset.level_counts["c"].tolist() == [100, 100]

@@ -157,3 +157,9 @@ def test_it_stops_names_the_cause_and_stores_nothing(columns, options, words):
 def test_an_unsafe_name_is_rejected(name):
     outcome = run_cli("train", name, "--data", CHURN, "--target", "Churned")
     assert outcome.status == 2 and "cannot name a model" in outcome.err
+
+
+def test_the_question_about_a_shared_value_of_one_class_names_it():
+    values = np.where((INDICES % 2 == 1) & (INDICES < 100), 0.125, np.random.default_rng(0).normal(size=len(INDICES)))
+    with pytest.raises(InputError, match=r"25% of rows share, each in one class only \(0\.125\)"):
+        read_columns({"c": values, "y": INDICES % 2})

@@ -52,6 +52,14 @@ def test_numbers_that_look_like_both_raise_a_question():
             read_table(values, logits if values is numbers else standardize(logits))
 
 
+def test_numbers_whose_row_counts_have_no_order_raise_a_question():
+    row_counts = np.array([150, 3, 90, 5, 2, 200, 10, 120, 4, 6, 170, 40])
+    rng = np.random.default_rng(0)
+    with pytest.raises(InputError, match="c holds numbers that may be ids or codes.*category='c'"):
+        read_table(rng.permutation(np.arange(1, 13).repeat(row_counts)), 0)
+    assert list_names(read_table(rng.permutation(np.arange(1, 13).repeat(np.sort(row_counts))), 0)) == ["x", "c"]
+
+
 def test_a_quantity_that_is_constant_for_each_id_is_a_feature():
     columns = {"patient_id": np.arange(200).repeat(4), "age": draw_per_group(200)}
     assert list_names(read_table(SPARSE_NUMBERS.repeat(4), 0, **columns)) == ["x", "c", "age"]

@@ -35,6 +35,7 @@ def count_groups(dataset):
         ("Patient", INDICES % 8 + 1, 8),
         ("Account Number", cycle_values(1026785, 99685), ROW_COUNT),
         ("loan_no", INDICES * 37 + 5000, ROW_COUNT),
+        ("pers_no", INDICES // 2 + np.where(INDICES < 120, 950, 90_000_000), 100),
         ("nhs", INDICES * 37 + 4_000_000_000, ROW_COUNT),
         ("ελεγχος", np.random.default_rng(0).permutation(600)[:ROW_COUNT] + 550_000, ROW_COUNT),
         ("mother_last_name", cycle_values("Okafor", "Silva", "Tanaka"), ROW_COUNT),

@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from logitserve.messages import Message, Option
-from logitserve.model.features import Category, Floats, Integers
-from logitserve.model.names import normalize_level, to_snake_case
+from logitserve.messages import MessageLike, Option
+from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.model.names import format_row_count, normalize_level, to_snake_case
 from logitserve.tables.decoder import MISSING_NUMBERS, MISSING_TEXT
 from logitserve.tables.labels import merge_spellings, sort_levels
 from logitserve.training.data import pooling
@@ -66,17 +67,11 @@ def list_missing_spellings(texts: Collection[str], missing: Iterable[str]) -> se
     return {*(MISSING_TEXT if has_regions else MISSING_NUMBERS), *missing}
 
 
-@dataclass(frozen=True)
-class Levels:
-    feature: Category
-    rare_row_count: int
-
-
 def build_category(
-    label: str, counts: LevelCounts, missing: Sequence[str], config: ColumnConfig, *, pooled: bool
-) -> Levels | Message:
-    """The feature, or why the column is excluded. `pooled` forces pooling."""
-    keep, keep_rare = config.keep, config.keep_rare_levels
+    label: str, counts: LevelCounts, config: ColumnConfig, previous: Feature | None, /, **keys: Any
+) -> tuple[Category | None, MessageLike]:
+    """As `build_feature`. `previous` is the served version's feature, and `keys` are further attributes."""
+    missing, keep_rare = keys.pop("missing"), config.keep_rare_levels
     frame = counts.frame.with_columns(pl.col("text").str.strip_chars())
     spellings = list_missing_spellings(frame["text"].unique(), map(normalize_level, missing))
     levels = _map_texts_to_levels(frame, spellings, is_boolean=config.type == "boolean")
@@ -87,11 +82,12 @@ def build_category(
     is_common = (_count_ids() >= MIN_LEVEL_ROWS) | keep_rare | (is_boolean_word & (len(table) == 2))
     common, rare = table.filter(is_common), table.filter(~is_common)
     has_enough_rows = _has_enough_rows(label, common["count"].to_numpy(), rare["count"].to_numpy())
-    if common.is_empty() or not (keep or keep_rare or has_enough_rows):
-        return Message(t"its levels mostly have too few rows or ids ({Option('category', label)} stores them all)")
+    if common.is_empty() or not (config.is_kept or has_enough_rows):
+        return None, t"its levels mostly have too few rows or ids ({Option('category', label)} stores them all)"
 
     rare_id_count = _aggregate_counts(rare.with_columns(level=0), "level").select(_count_ids().sum()).item()
-    is_pooled = pooled or rare_id_count >= MIN_LEVEL_ROWS
+    is_pooled = (isinstance(previous, Category) and previous.pooled) or rare_id_count >= MIN_LEVEL_ROWS
+    was_open = isinstance(previous, Category) and previous.unseen_as_missing
     names = common["level"].to_list()
     is_boolean = set(map(normalize_level, names)) == {"false", "true"} and not is_pooled
     names = [normalize_level(name) if is_boolean else name for name in names]
@@ -99,17 +95,19 @@ def build_category(
     na = ["NA"] if "NA" in frame["text"] and "NA" not in levels and "NA" not in missing else []
     feature = Category(
         type="boolean" if is_boolean else "category",
-        name=to_snake_case(label),
-        label=label,
         missing=[*missing, *na],
         levels=sort_levels(names),
         reference=names[0],
         pooled=is_pooled,
+        unseen_as_missing=not is_pooled and (was_open or len(rare) > 0),
+        **keys,
     )
     has_missing = len(levels) < frame["text"].n_unique() or (len(rare) > 0 and not is_pooled)
     if feature.level_count + has_missing < 2:
-        return Message("it is constant")
-    return Levels(feature, int(rare["count"].sum()))
+        return None, "it is constant"
+    outcome = "are pooled into one" if is_pooled else "count as missing"
+    note = f"{label}: levels with under {MIN_LEVEL_ROWS} rows or ids are not stored, and {outcome}"
+    return feature, f"{note} ({format_row_count(int(rare['count'].sum()))})." if len(rare) else ""
 
 
 def _count_ids() -> pl.Expr:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from logitserve.exceptions import InputError
 from logitserve.model.features import Category, Date, Feature, Floats, Integers
 from logitserve.model.names import normalize_level
 from logitserve.tables.decoder import Decoder, format_text
@@ -93,10 +92,3 @@ class RowDecoder:
         expectation = date.expectation if date else "a date such as 2024-01-31, or a number"
         check_cells(records, self.roles.time, self.names[self.roles.time], np.isfinite(times), expectation)
         return times
-
-
-def check_records(records: RecordBatch) -> None:
-    """Training stops at a row that did not parse: excluding it could hide a misread file."""
-    if records.errors.null_count() < len(records):
-        row = records.errors.is_not_null().arg_true()[0]
-        raise InputError(f"{records.locate(row)}: {records.errors[row]}")

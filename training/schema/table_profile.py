@@ -13,7 +13,7 @@ from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.schema.column_profile import ColumnProfile, Sketch, merge_sketches, sketch_batch
 from logitserve.training.schema.dates import infer_time
 from logitserve.training.schema.roles import Roles
-from logitserve.training.schema.row_decoder import RowDecoder, check_records
+from logitserve.training.schema.row_decoder import RowDecoder
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def profile_table(
 ) -> TableProfile:
     """`find_classes` gets the row count of each distinct label, and gives the classes as the table spells them."""
     names = table.names or []
-    sketches = table.batches.reduce(_sketch_all_rows, merge_sketches, description="Profiling", uses_threads=True)
+    sketches = _sketch_table(table, None)
     labels: Counter[str] = Counter()
     for text, count in zip(format_text(sketches[roles.target].values), sketches[roles.target].counts, strict=True):
         labels[text] += int(count)
@@ -39,11 +39,7 @@ def profile_table(
     unlabelled = Counter({text: count for text, count in labels.items() if normalize_level(text) not in classes})
     uses_every_row = not unlabelled and roles.count is None and roles.weight is None
     rows = RowDecoder(table.decoder, names, roles, spelling, seed, uses_every_row)
-    selected = sketches
-    if not uses_every_row:
-        selected = table.batches.reduce(
-            partial(_sketch_selected_rows, rows), merge_sketches, description="Profiling", uses_threads=True
-        )
+    selected = sketches if uses_every_row else _sketch_table(table, rows)
     columns = [ColumnProfile.from_sketch(name, selected[i], rows.get_decoder(i)) for i, name in enumerate(names)]
     for i in (i for i, column in enumerate(columns) if not len(column.texts)):
         whole = ColumnProfile.from_sketch(names[i], sketches[i], rows.get_decoder(i))
@@ -53,13 +49,18 @@ def profile_table(
     return TableProfile(rows, columns, [_describe_unlabelled(names[roles.target], unlabelled)] if unlabelled else [])
 
 
-def _sketch_all_rows(records: RecordBatch) -> list[Sketch]:
-    check_records(records)
-    return sketch_batch(records)
+def _sketch_table(table: Table, rows: RowDecoder | None) -> list[Sketch]:
+    """Of the rows that `rows` selects or, for None, of every row."""
+    sketch = partial(_sketch_records, rows)
+    return table.batches.reduce(sketch, merge_sketches, description="Profiling", uses_threads=True)
 
 
-def _sketch_selected_rows(rows: RowDecoder, records: RecordBatch) -> list[Sketch]:
-    return sketch_batch(rows.select_records(records))
+def _sketch_records(rows: RowDecoder | None, records: RecordBatch) -> list[Sketch]:
+    """Training stops at a row that did not parse: excluding it could hide a misread file."""
+    if records.errors.null_count() < len(records):
+        row = records.errors.is_not_null().arg_true()[0]
+        raise InputError(f"{records.locate(row)}: {records.errors[row]}")
+    return sketch_batch(records if rows is None else rows.select_records(records))
 
 
 def _describe_unlabelled(target: str, unlabelled: Counter[str]) -> Message:

@@ -55,7 +55,7 @@ def test_numbers_that_look_like_both_raise_a_question():
 def test_numbers_whose_row_counts_have_no_order_raise_a_question():
     row_counts = np.array([150, 3, 90, 5, 2, 200, 10, 120, 4, 6, 170, 40])
     rng = np.random.default_rng(0)
-    with pytest.raises(InputError, match="c holds numbers that may be ids or codes.*category='c'"):
+    with pytest.raises(InputError, match=r"c holds numbers that may be ids or codes.*category='c'"):
         read_table(rng.permutation(np.arange(1, 13).repeat(row_counts)), 0)
     assert list_names(read_table(rng.permutation(np.arange(1, 13).repeat(np.sort(row_counts))), 0)) == ["x", "c"]
 

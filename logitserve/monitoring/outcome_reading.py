@@ -62,7 +62,8 @@ class OutcomeReader:
         while row_count == _OUTCOMES_PER_BATCH:
             rows = query.where(_outcomes.id > last_id).order_by(_outcomes.id).limit(_OUTCOMES_PER_BATCH).subquery()
             with self._database.begin() as connection:
-                row_count, ids, labels = connection.execute(sa.select(sa.func.count(), *map(join_lines, rows.c))).one()
+                aggregates = sa.select(sa.func.count(), join_lines(rows.c.id), join_lines(rows.c.outcome))
+                row_count, ids, labels = connection.execute(aggregates).one()
             if row_count:
                 yield ids, labels
                 last_id = ids.rpartition("\n")[2]

@@ -82,7 +82,7 @@ def test_a_new_model_appears_in_every_workers_document(mutable_store, workers, s
 def test_a_half_copied_version_leaves_the_old_one_serving_even_in_a_replaced_worker(cluster, mutable_store, workers):
     old, new = (
         Store.from_directory(mutable_store).get_current_version("exam"),
-        train(mutable_store, "exam", "--no-promote"),
+        train(mutable_store, "exam", "--l2", 1, "--no-promote"),
     )
     complete = (new.directory / "model.json").read_bytes()
     (new.directory / "model.json").write_bytes(complete[:1000])

@@ -44,9 +44,9 @@ def test_the_rows_of_random_models_are_read_back_exactly(any_log):
             predictions = log_random_rows(database, model, "0" * 12, seed)
             [batch] = read_batches(database, model.name, date.min, 1_000)
             probabilities, predicted = decode_output(batch, model.classes)
-            np.testing.assert_array_equal(decode_values(batch, model.features)[::-1], predictions.values)
-            np.testing.assert_array_equal(probabilities[::-1], predictions.probabilities)
-            np.testing.assert_array_equal(predicted[::-1], predictions.predicted)
+            np.testing.assert_array_equal(decode_values(batch, model.features), predictions.values)
+            np.testing.assert_array_equal(probabilities, predictions.probabilities)
+            np.testing.assert_array_equal(predicted, predictions.predicted)
 
 
 @pytest.mark.parametrize("class_count", [2, 4])

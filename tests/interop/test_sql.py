@@ -303,6 +303,10 @@ def test_spark_gets_try_cast_and_no_variable_to_substitute():
     assert "${" not in query and "TRY_CAST(`_ls_input`.`x` AS DOUBLE)" in query
 
 
+def test_a_postgresql_query_advises_against_the_jit_compiler():
+    assert "SET jit = off" in export_with_classes(["no", "yes"], "postgres").splitlines()[1]
+
+
 def test_a_query_too_long_for_a_bigquery_view_gets_a_note():
     levels, notes = [f"{index:0300}" for index in range(500)], []
     model = make_single_field_model(Category(name="x", label="x", levels=levels, reference=levels[0]))

@@ -33,13 +33,13 @@ def compute_average_precision(table: ScoreTable) -> tuple[float, Floats]:
 
 
 def compute_ks(table: ScoreTable) -> tuple[float, Floats]:
-    """Return the largest gap between the cumulative distributions of the two classes (Kolmogorov-Smirnov)."""
+    """Return the largest difference between the cumulative distributions of the two classes (Kolmogorov-Smirnov)."""
     positives, negatives = table.sum_by_rank(table.is_positive), table.sum_by_rank(~table.is_positive)
     positive_shares, negative_shares = np.cumsum(positives) / positives.sum(), np.cumsum(negatives) / negatives.sum()
-    gaps = negative_shares - positive_shares
-    rank = np.abs(gaps).argmax()
+    differences = negative_shares - positive_shares
+    rank = np.abs(differences).argmax()
     is_below = table.ranks <= rank
-    return float(abs(gaps[rank])), np.sign(gaps[rank]) * np.where(
+    return float(abs(differences[rank])), np.sign(differences[rank]) * np.where(
         table.is_positive,
         (positive_shares[rank] - is_below) / positives.sum(),
         (is_below - negative_shares[rank]) / negatives.sum(),

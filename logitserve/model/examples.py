@@ -23,9 +23,9 @@ def complete_example(model: ModelArtifact) -> dict[str, JsonValue]:
     for variable in model.encoding.derived:
         if len(variable.sources) == 2:
             (start, end), histogram = variable.sources, model.histograms.get(variable.name)
-            gap = round(np.median(histogram.edges)) if histogram and histogram.edges else 0
-            days.setdefault(start, days.get(end, gap) - gap)
-            days.setdefault(end, days[start] + gap)
+            day_count = round(np.median(histogram.edges)) if histogram and histogram.edges else 0
+            days.setdefault(start, days.get(end, day_count) - day_count)
+            days.setdefault(end, days[start] + day_count)
 
     def make_placeholder(feature: Feature) -> JsonValue:
         hour = 12 if isinstance(feature, Date) and feature.has_time else 0

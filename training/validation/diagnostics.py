@@ -8,7 +8,6 @@ from logitserve.messages import Message, MessageLike, Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Date
 from logitserve.model.names import format_list
-from logitserve.reports.card.page import find_threshold_warnings
 from logitserve.store.compatibility import beats_baseline
 from logitserve.training.data.dataset import Dataset
 from logitserve.training.data.folds import FOLD_COUNT
@@ -69,4 +68,20 @@ def find_warnings(model: ModelArtifact, held_out: HeldOut, degrees_of_freedom: f
             f"{held_out.penalised_fold_count} of the {training.folds * training.repeats} folds had no finite fit on "
             f"their own (separation or collinearity), and were fitted with the default l2 of {DEFAULT_L2}."
         )
-    return [*warnings, *find_threshold_warnings(model)]
+    return [*warnings, *_find_threshold_warnings(model)]
+
+
+def _find_threshold_warnings(model: ModelArtifact) -> list[Message]:
+    """A warning where the default threshold misses most of a rare positive class, which accuracy hides."""
+    training, sensitivity = model.training, model.metrics.get("sensitivity")
+    if training is None or sensitivity is None or training.threshold_rule != "default" or sensitivity.value >= 0.5:
+        return []
+    if training.class_shares[1] > 0.25:
+        return []
+    return [
+        Message(
+            t"At a threshold of {model.threshold:g}, the model catches {sensitivity.value:.0%} of the "
+            t'"{model.positive}" cases. To catch more, train with {Option("sensitivity", 0.8)} or another share, '
+            t"or with {Option('cost_ratio')}."
+        )
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from logitserve.evaluation.sketch import PredictionSketch
-from logitserve.messages import Message, MessageLike, Option, format_flags
+from logitserve.messages import Message, MessageLike, format_flags
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.coefficients import compute_coefficients
 from logitserve.model.encoding import list_regressor_names
@@ -86,22 +86,6 @@ def _collect_effects(artifact: ModelArtifact) -> dict[str, Any]:
         "has_only_lines": all(margin.shape in ("line", "levels") for term in terms for margin in term.margins),
         "has_interactions": any(len(set(term.fields)) > 1 for term in terms),
     }
-
-
-def find_threshold_warnings(artifact: ModelArtifact) -> list[Message]:
-    """A warning where the default threshold misses most of a rare positive class, which accuracy hides."""
-    training, sensitivity = artifact.training, artifact.metrics.get("sensitivity")
-    if training is None or sensitivity is None or training.threshold_rule != "default" or sensitivity.value >= 0.5:
-        return []
-    if training.class_shares[1] > 0.25:
-        return []
-    return [
-        Message(
-            t"At a threshold of {artifact.threshold:g}, the model catches {sensitivity.value:.0%} of the "
-            t'"{artifact.positive}" cases. To catch more, train with {Option("sensitivity", 0.8)} or another share, '
-            t"or with {Option('cost_ratio')}."
-        )
-    ]
 
 
 def _predict_example(artifact: ModelArtifact) -> dict[str, float]:

@@ -86,5 +86,7 @@ def _draw_intervals(axes: Axes, grid: Floats, colors: Sequence[str], reference: 
 
 def _join_segments(x_starts: Floats, x_ends: Floats, y_starts: Floats, y_ends: Floats) -> tuple[Floats, Floats]:
     """Return one line with gaps, which is one element of the SVG however many rows it has."""
-    gaps = np.full(len(x_starts), np.nan)
-    return np.column_stack([x_starts, x_ends, gaps]).ravel(), np.column_stack([y_starts, y_ends, gaps]).ravel()
+    separators = np.full(len(x_starts), np.nan)
+    return np.column_stack([x_starts, x_ends, separators]).ravel(), np.column_stack(
+        [y_starts, y_ends, separators]
+    ).ravel()

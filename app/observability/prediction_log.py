@@ -52,7 +52,7 @@ class PredictionLog:
         self._settings = settings
         self._entries: deque[_Entry] = deque()
         # One thread updates each total, so no lock is needed: the event loop what is added, the writer the rest.
-        self._added_bytes = self._removed_bytes = self._added_rows = self._finished_rows = 0
+        self._added_bytes = self._drained_bytes = self._finished_bytes = self._added_rows = self._finished_rows = 0
         self._encoders: WeakKeyDictionary[LoadedModel, RowEncoder] = WeakKeyDictionary()
         self._writer_id = uuid.uuid4().hex
         self._batch_numbers = itertools.count(1)
@@ -80,7 +80,7 @@ class PredictionLog:
 
     @property
     def _is_full(self) -> bool:
-        return self._added_bytes - self._removed_bytes >= self._settings.prediction_log_buffer_bytes
+        return self._added_bytes - self._finished_bytes >= self._settings.prediction_log_buffer_bytes
 
     def close(self) -> None:
         """Write the buffer. If the database is down, wait for it, up to a timeout."""
@@ -137,6 +137,8 @@ class PredictionLog:
             self._check_storage()
             for rows in itertools.batched(self._drain_rows(), _ROWS_PER_BATCH, strict=False):
                 self._write_rows(rows)
+                self._finished_bytes = self._drained_bytes  # A row occupies the buffer until it is committed.
+            self._finished_bytes = self._drained_bytes
             self._write_rejections()
             self._apply_retention()
 
@@ -158,7 +160,7 @@ class PredictionLog:
                     yield row
             except Exception as error:  # If this thread ended, every later request would get 503.
                 self._drop_rows(remaining_count, error)
-            self._removed_bytes += entry.byte_count
+            self._drained_bytes += entry.byte_count
 
     def _count_rejections(self, entry: _Entry) -> None:
         inference, loaded = entry.inference, entry.inference.loaded

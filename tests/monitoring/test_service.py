@@ -5,6 +5,7 @@ import json
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 
 import polars as pl
@@ -223,13 +224,14 @@ def test_a_full_buffer_rejects_requests_or_drops_rows_and_shutdown_writes_the_re
     with serve(models=loans_store.directories[0], prediction_log_overflow=overflow, **settings) as server:
         with lock_database(sqlite_log):
             responses = [server.client.post("/predict/loans", json=APPLICANT | {"id": i}) for i in range(80)]
+            time.sleep(0.6)  # The writer takes the rows meanwhile, but cannot commit them.
             metrics, readiness = server.client.get("/metrics").text, server.client.get("/health/ready")
             server.process.terminate()
         assert server.process.wait(20) == 0
     logged = [int(row.id) for row in run_sql(sqlite_log, "SELECT id FROM predictions ORDER BY key")]
     predicted = [index for index, response in enumerate(responses) if response.is_success]
     assert readiness.status_code == {"reject": 503, "drop": 200}[overflow]
-    assert 10 <= len(logged) < 80 and f"logitserve_log_backlog_rows {len(logged)}.0" in metrics
+    assert 10 <= len(logged) < 20 and f"logitserve_log_backlog_rows {len(logged)}.0" in metrics
     if overflow == "reject":
         assert logged == predicted and (responses[-1].status_code, responses[-1].headers["retry-after"]) == (503, "1")
     else:
@@ -261,6 +263,7 @@ def test_a_log_that_cannot_work_stops_the_service_at_start_up():
 def test_a_service_without_a_log_says_how_to_set_one_and_imports_no_database_library():
     script = """
 import sys
+import time
 from fastapi.testclient import TestClient
 from logitserve.app.main import create_app
 with TestClient(create_app(), "http://localhost") as client:

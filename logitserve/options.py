@@ -1,7 +1,7 @@
 """The base of every group of options. One declaration gives the keyword, the flag and the query parameter."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -16,6 +16,10 @@ class Options(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
+
+    def override(self, other: Self) -> Self:
+        """These options, with each that was set in `other`."""
+        return self.model_copy(update=other.model_dump(exclude_unset=True))
 
 
 def _wrap_scalar(value: object) -> object:

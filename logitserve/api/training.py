@@ -42,7 +42,7 @@ def train(
 
     check_name(name)
     settings = load_config(config, data, options)
-    store = Store.from_directory(settings.models_directory if models_directory is None else models_directory)
+    store = Store.from_directory(settings.file.models_directory if models_directory is None else models_directory)
     served = store.find_served(name)
     with open_dataset(name, settings, served, notify) as dataset:
         on_read(describe_dataset(dataset))

@@ -18,14 +18,14 @@ PERSON_WORDS = (
     "|клиента?|пациента?|пользовател[ья]|сотрудника?|患者|病人|客户|客戶|顾客|顧客|用户|会员|会員|고객|환자|회원"
 )
 SERIAL_WORDS = (
-    "no|nr|num|number|code|ref|key|serial|nummer|num[eé]ro|número|c[oó]digo|codice|numer|numarası"
-    "|номер|код|编号|編號|号|番号|번호|رقم|מספר|संख्या"
+    "no|nr|nbr|num|number|code|ref|key|serial|nummer|num[eé]ro|número|c[oó]digo|codice|numer|numarası"
+    "|номер|код|编号|編號|号|番号|번호|코드|代码|رقم|מספר|संख्या"
 )
 _ID_WORDS = "ids?|uuid|guid|identifier|identifiant|identificador|ид|идентификатор|mrn|ssn|nhs_?(no|number)|iban|cpf|dni"
 _ID_NAME = re.compile(
     rf"(.+_)?({_ID_WORDS})|id_.+|id({SERIAL_WORDS})|row_?names?|unnamed_0|idx|u?subjid|uid|seqn"
     rf"|({PERSON_WORDS}|row|record|case|obs|phone|card|policy|passport|sample_code)_?(id|{SERIAL_WORDS})"
-    rf"|(?!(no|nr|num|number)_)(id|{SERIAL_WORDS})_?((de|del|do|du|di)_)?(?!child)({PERSON_WORDS})"
+    rf"|(?!(no|nr|nbr|num|number)_)(id|{SERIAL_WORDS})_?((de|del|do|du|di)_)?(?!child)({PERSON_WORDS})"
 )
 _MAX_TEXT_LENGTH = 512  # PostgreSQL indexes at most 2,704 bytes.
 _UNSTORABLE = re.compile("[\x00-\x1f\ud800-\udfff]")

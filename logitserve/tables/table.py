@@ -182,7 +182,7 @@ class Table:
         return found[0] if found else None
 
     def require_column(self, name: str, option: str) -> int:
-        """The column `name`, which is the value of `option`."""
+        """The column `name`, which is the value of `option`. An exact name wins: `Net Pay` may be beside `net_pay`."""
         if self.names is None:
             raise self.make_error(
                 t"{self.source} has no header row to find {name!r} in. "
@@ -191,6 +191,8 @@ class Table:
                 column_count=self.column_count,
                 fields=[name],
             )
+        if self.names.count(name) == 1:
+            return self.names.index(name)
         if (index := self.find_column(name)) is None:
             raise self.make_error(
                 t"{self.source} has no column {name!r} for {Option(option)}. It has: {format_list(self.names, 40)}.",

@@ -1,7 +1,7 @@
 """The classes of a target column, and which of two is the positive one."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -10,8 +10,12 @@ from logitserve.messages import Message, Option
 from logitserve.model.names import format_list, normalize_level
 from logitserve.tables.decoder import MISSING_TEXT
 from logitserve.tables.labels import is_number, merge_spellings, sort_levels
+from logitserve.tables.table import Table
 from logitserve.training.schema import patterns
 from logitserve.training.schema.levels import list_missing_spellings
+from logitserve.training.schema.roles import Roles
+
+type _Counts = Mapping[str, int]  # the rows of each label
 
 MAX_CLASS_COUNT = 100
 
@@ -29,19 +33,14 @@ _OPPOSITES = [
 
 
 def infer_classes(
-    target: str,
-    texts: Mapping[str, int],
-    missing: Collection[str],
-    positive: str | None,
-    served_positive: str | None,
-    report: Callable[[Problem], None],
-    *,
-    keep: bool,
+    table: Table, roles: Roles, positive: str | None, served: str | None, problems: list[Problem], texts: _Counts
 ) -> list[str]:
-    """The classes among `texts`, the row counts of the distinct cells. Of two, the positive one comes second.
+    """The classes among the distinct `texts` of the target. Of two, the positive one comes second.
 
-    With `keep`, every text but a blank is a class. Otherwise `report` gets a question about a doubtful one.
+    `served` is the served version's positive class. `problems` gains a question about a doubtful class.
     """
+    target, keep = (table.names or [])[roles.target], roles.columns[roles.target].keep
+    missing = [*table.decoder.missing, *map(normalize_level, roles.columns[roles.target].missing)]
     counts = merge_spellings(texts, MISSING_TEXT if keep else list_missing_spellings(texts, ()))
     # A spelling such as 0 may mark a missing feature value, and still be one of two classes.
     if len(remaining := merge_spellings(counts, missing)) >= 2:
@@ -50,14 +49,14 @@ def infer_classes(
     _check_class_count(target, classes)
     if len(classes) > 2:
         if not keep and (question := _find_doubtful_class(target, classes, counts)):
-            report(Problem(question, "ambiguous_column", (target,)))
+            problems.append(Problem(question, "ambiguous_column", (target,)))
         elif positive is not None:
             raise InputError(
                 t"{Option('positive')} is for two classes, and {target} has {len(classes)}: {format_list(classes)}."
             )
         return classes
     if positive is None:
-        positive = _find_affirmative(classes) or _choose_positive(classes, counts, served_positive)
+        positive = _find_affirmative(classes) or _choose_positive(classes, counts, served)
     return order_classes(target, classes, positive)
 
 
@@ -86,7 +85,7 @@ def _find_affirmative(classes: Sequence[str]) -> str | None:
     return None
 
 
-def _choose_positive(classes: Sequence[str], counts: Mapping[str, int], served: str | None) -> str:
+def _choose_positive(classes: Sequence[str], counts: _Counts, served: str | None) -> str:
     """The served positive class, or else the rarer. Of nearly equal ones it is the second, in every sample."""
     if served is not None and normalize_level(served) in map(normalize_level, classes):
         return served
@@ -110,7 +109,7 @@ def _check_class_count(target: str, classes: Sequence[str]) -> None:
         raise InputError(t"The target {target} has over {MAX_CLASS_COUNT} classes, which is the limit. {remedy}")
 
 
-def _find_doubtful_class(target: str, classes: Sequence[str], counts: Mapping[str, int]) -> Message | None:
+def _find_doubtful_class(target: str, classes: Sequence[str], counts: _Counts) -> Message | None:
     """A third class may be a missing label, or another spelling of the first two."""
     prefix, keep = f"The target {target} has the labels {format_list(classes)}.", Option("keep", target)
     keys = set(map(normalize_level, classes))

@@ -4,7 +4,6 @@ The sample is the values with the smallest hashes. So the sketches of two batche
 neither on the order of the rows nor on their partitioning.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,8 +17,10 @@ from logitserve.model.features import Floats, Integers
 from logitserve.model.names import to_snake_case
 from logitserve.tables.decoder import Decoder, Numbers, format_text
 from logitserve.tables.table import RecordBatch
+from logitserve.training.schema import patterns
 
 MAX_SKETCH_SIZE = 1000
+FEW, SEVERAL, MANY = 5, 10, 20  # thresholds on the number of distinct values, and on the rows for each
 
 
 class Sketch(NamedTuple):
@@ -33,7 +34,8 @@ class Sketch(NamedTuple):
 def sketch_batch(batch: RecordBatch) -> list[Sketch]:
     # The codes of a categorical differ between batches.
     frame = batch.frame.cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
-    return list(map(_sketch_column, frame.get_columns(), frame.select(pl.all().hash()).to_numpy().T, strict=True))
+    hashes, counts = frame.select(pl.all().hash()).to_numpy().T, np.ones(len(frame), np.intp)
+    return [_build_sketch(column, counts, each) for column, each in zip(frame, hashes, strict=True)]
 
 
 def merge_sketches(first: Sequence[Sketch], second: Sequence[Sketch]) -> list[Sketch]:
@@ -43,24 +45,14 @@ def merge_sketches(first: Sequence[Sketch], second: Sequence[Sketch]) -> list[Sk
     ]
 
 
-def _sketch_column(column: pl.Series, hashes: NDArray[np.uint64]) -> Sketch:
-    # Where most values are distinct, a small part of the range of hashes fills the sketch.
-    rows = np.flatnonzero(hashes < 2**64 * 2 * MAX_SKETCH_SIZE // max(1, len(column)))
-    if len(rows) <= 4 * MAX_SKETCH_SIZE:
-        sketch = _build_sketch(column[rows], np.ones_like(rows), hashes[rows])
-        if len(sketch.values) == MAX_SKETCH_SIZE or len(rows) == len(column):
-            return sketch
-    values, counts = column.value_counts().get_columns()
-    return _build_sketch(values, counts.to_numpy(), values.hash().to_numpy())
-
-
 def _build_sketch(values: pl.Series, counts: Integers, hashes: NDArray[np.uint64]) -> Sketch:
-    distinct, indices = np.unique(hashes, return_inverse=True)
-    rows = np.empty(len(distinct), np.intp)  # any one with each hash: `return_index` would need a stable sort
-    rows[indices] = np.arange(len(indices))
-    totals = np.bincount(indices, counts).astype(np.intp)
+    distinct = pl.Series(np.sort(hashes)).set_sorted().unique()[:MAX_SKETCH_SIZE].to_numpy().copy()
+    rows = np.flatnonzero(hashes <= distinct.max(initial=0))
+    indices = np.searchsorted(distinct, hashes[rows])
+    representatives = np.empty(len(distinct), np.intp)
+    representatives[indices] = rows
     # Unlike `gather`, indexing plans no query, which dominates the time on a wide table.
-    return Sketch(values[rows[:MAX_SKETCH_SIZE]], totals[:MAX_SKETCH_SIZE], distinct[:MAX_SKETCH_SIZE].copy())
+    return Sketch(values[representatives], np.bincount(indices, counts[rows]).astype(np.intp), distinct)
 
 
 @dataclass(frozen=True)
@@ -73,7 +65,7 @@ class ColumnProfile:
     numbers: Numbers
     missing_count: int
     scale: float  # the estimated distinct values for each sampled one; 1 if the sample has them all
-    unused_count: int = 0  # of the values on rows that training leaves out, if it has no others
+    empty_reason: str = "it is empty"
 
     @classmethod
     def from_sketch(cls, label: str, sketch: Sketch, decoder: Decoder) -> ColumnProfile:
@@ -101,11 +93,7 @@ class ColumnProfile:
 
     @property
     def rows_per_value(self) -> float:
-        return float(self.counts.mean())
-
-    @property
-    def repeats(self) -> bool:
-        return bool((self.counts > 1).any())
+        return float(self.counts.sum() / max(1, len(self.counts)))
 
     @cached_property
     def finite_values(self) -> Floats:
@@ -113,13 +101,7 @@ class ColumnProfile:
 
     @cached_property
     def is_integer(self) -> bool:
-        """Whether every value is a whole number with no unit."""
-        values = self.numbers.values
-        return bool(np.isfinite(values).all() and (values == np.rint(values)).all()) and not self.units
-
-    @property
-    def is_whole(self) -> bool:
-        """As `is_integer`, but for a few stray cells."""
+        """Whether the values are whole numbers with no unit, but for a few stray cells."""
         return bool((self.finite_values % 1 == 0).sum() > 0.9 * len(self.texts)) and not self.unit
 
     @property
@@ -146,19 +128,19 @@ class ColumnProfile:
         """The unit of most values. A rare suffix, as in 12O, is a typo."""
         return max(self.numbers.unit_counts, key=self.numbers.unit_counts.__getitem__, default="")
 
-    @property
-    def is_text(self) -> bool:
-        """Numbers with many different suffixes, as in 12A and 14C, are text too."""
-        return 2 * (len(self.finite_values) + self.numbers.ambiguous_count) < len(self.texts) or len(self.units) > 3
-
-    def describe_emptiness(self) -> str:
-        if not self.unused_count:
-            return "it is empty"
-        return f"its {self.unused_count:,} values are all on unlabelled rows, or on rows of weight 0"
-
-    def matches_all(self, pattern: str) -> bool:
-        """Whether every distinct value matches. Unlike `compute_share`, it stops at the first that does not."""
-        return all(re.search(pattern, text) for text in self.texts)
+    @cached_property
+    def holds_numbers(self) -> bool:
+        """Whether these are numbers, perhaps with invalid cells, and not text with some numbers in it."""
+        is_word = np.isinf(self.numbers.values)
+        number_count, word_count = len(self.finite_values), int(is_word.sum()) - self.numbers.ambiguous_count
+        if any(unit[0].isalpha() for unit in self.units) and (number_count <= FEW or len(self.units) > 3):
+            return False  # "36 months" and "3B" may well be levels.
+        if word_count <= (3 if number_count > SEVERAL else 0):
+            return True
+        # Beside a few numbers, a frequent word such as "3+" is one more level.
+        is_level = is_word & (self.counts >= FEW) & ~self.texts.str.contains(patterns.PLACEHOLDER).to_numpy()
+        has_most_rows = self.counts[~is_word].sum() > self.counts[is_word].sum() * (4 if word_count > SEVERAL else 1)
+        return bool(has_most_rows and (number_count > SEVERAL or not is_level.any()))
 
     def compute_share(self, pattern: str) -> float:
         """The share of the distinct values that match the regular expression."""

@@ -1,12 +1,13 @@
-"""The options of `train`: those of a config file or dict, overridden by flags or keywords."""
+"""The options of `train`: those of a config file or dict, overridden by flags or keywords. They are stored as TOML."""
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from pydantic import Field, ValidationError
 
 from logitserve.exceptions import InputError
@@ -18,12 +19,8 @@ from logitserve.training.schema.options import ColumnConfig, ColumnOptions
 
 type ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
-_GROUPS = (ColumnOptions, TrainingConfig, SourceOptions)
 
-
-class _FileKeys(Options):
-    """The keys of a config that are in none of `_GROUPS`."""
-
+class ConfigFile(ColumnOptions, TrainingConfig, SourceOptions):
     data: Any = None
     models_directory: Path | None = None
     column: dict[str, ColumnConfig] = Field(default={})
@@ -31,68 +28,69 @@ class _FileKeys(Options):
 
 @dataclass(frozen=True)
 class Config:
+    """`options`, `training` and `reading` are merged. `resolve_roles` merges the columns of `file` and `flags`."""
+
     data: Any
-    models_directory: Path | None
     options: ColumnOptions
     training: TrainingConfig
     reading: SourceOptions
-    # The settings of the columns, in ascending precedence. `resolve_roles` merges them, given the table's header.
-    file_shorthands: ColumnOptions
-    columns: dict[str, ColumnConfig]
-    shorthands: ColumnOptions
+    file: ConfigFile
+    flags: ColumnOptions
+
+    def format_toml(self, names: Sequence[str] = (), columns: Sequence[ColumnConfig] = (), **keys: Any) -> str:
+        """The options that were given, `keys`, and a table for each of `columns`. A path or address is left out."""
+        options = {
+            "data": None,
+            **self.options.model_dump(include={"target", "positive", "description"}),
+            **self.training.model_dump(exclude_unset=True),
+            **self.reading.model_dump(exclude_unset=True, exclude={"query", "scheduler"}),
+            **keys,
+        }
+        settings = zip(names, (column.model_dump(exclude_defaults=True) for column in columns), strict=True)
+        options["column"] = {name: each for name, each in settings if each and name and names.count(name) == 1}
+        return tomli_w.dumps({key: value for key, value in options.items() if value not in (None, [], {})})
 
 
 def load_config(source: ConfigSource, data: Any, options: Mapping[str, Any]) -> Config:
     """`data` and `options` override the keys of `source`. A repeatable option adds to the key's list."""
-    is_path = isinstance(source, str | os.PathLike)
-    location = os.fspath(source) if isinstance(source, str | os.PathLike) else "config"
-    keys = dict(source or {}) if isinstance(source, Mapping | None) else _read_toml(location)
-    own, file_columns, file_training, file_reading = (_validate_keys(keys, g, location) for g in (_FileKeys, *_GROUPS))
-    columns, training, reading = parse_options(options, *_GROUPS)
-    directory = Path(location).parent if is_path else Path()
-    is_relative = is_path and isinstance(own.data, str) and own.data != "-" and "://" not in own.data
-    return Config(
-        data=data if data is not None else str(directory / own.data) if is_relative else own.data,
-        models_directory=own.models_directory and directory / own.models_directory,
-        options=_merge_options(file_columns, columns),
-        training=file_training.override(_extend_lists(file_training, training)),
-        reading=_merge_options(file_reading, reading),
-        file_shorthands=file_columns,
-        columns=own.column,
-        shorthands=columns,
-    )
+    if isinstance(source, Mapping | None):
+        file = validate_keys(ConfigFile, source or {}, "config")
+    else:
+        file = validate_keys(ConfigFile, _read_toml(Path(source)), os.fspath(source))
+    flags, training, reading = parse_options(options, ColumnOptions, TrainingConfig, SourceOptions)
+    merged = _override(file, flags), _override(file, training), _override(file, reading)
+    return Config(file.data if data is None else data, *merged, file, flags)
 
 
-def _read_toml(path: str) -> dict[str, Any]:
+def validate_keys[T: Options](group: type[T], keys: Mapping[str, Any], location: str) -> T:
     try:
-        return tomllib.loads(Path(path).read_bytes().decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
-
-
-def _validate_keys(keys: Mapping[str, Any], group: type[Options], location: str) -> Any:
-    """`_FileKeys` also gets the keys that no group declares, and rejects them."""
-    known = [name for each in _GROUPS for name in each.model_fields]
-    names = keys.keys() - known if group is _FileKeys else keys.keys() & group.model_fields
-    try:
-        return group.model_validate({name: keys[name] for name in names})
+        return group.model_validate(keys)
     except ValidationError as error:
         messages = []
         for detail in error.errors():
             path, cause = ".".join(map(str, detail["loc"])), detail["msg"].removeprefix("Value error, ").rstrip(".")
             if detail["type"] == "extra_forbidden":
-                valid = list(ColumnConfig.model_fields) if len(detail["loc"]) > 1 else [*group.model_fields, *known]
-                cause = f"Unknown key. The keys are: {format_list(valid, 60)}"
+                known = (ColumnConfig if len(detail["loc"]) > 1 else group).model_fields
+                cause = f"Unknown key. The keys are: {format_list(list(known), 60)}"
             messages.append(": ".join(filter(None, [location, path, f"{cause}."])))
         raise InputError(*messages) from None
 
 
-def _extend_lists[T: Options](base: T, given: T) -> T:
-    lists = {name: value for name, value in given.model_dump(exclude_unset=True).items() if isinstance(value, list)}
-    return given.model_copy(update={name: getattr(base, name) + value for name, value in lists.items()})
+def _read_toml(path: Path) -> dict[str, Any]:
+    """A path in the file is relative to it."""
+    try:
+        keys = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from None
+    for key in ("data", "models_directory"):
+        if isinstance(value := keys.get(key), str) and value != "-" and "://" not in value:
+            keys[key] = str(path.parent / value)
+    return keys
 
 
-def _merge_options[T: Options](base: T, given: T) -> T:
-    return base.model_copy(update=_extend_lists(base, given).model_dump(exclude_unset=True))
+def _override[T: Options](file: ConfigFile, flags: T) -> T:
+    base: T = type(flags).model_construct(**{key: value for key, value in file if key in file.model_fields_set})
+    lists = {key: getattr(base, key) + value for key, value in flags if value and isinstance(value, list)}
+    return base.override(flags.model_copy(update=lists))

@@ -1,6 +1,6 @@
 """The note that names the unused dates that would improve the model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from logitserve.exceptions import InputError
+from logitserve.exceptions import InputError, Problem
 from logitserve.messages import Message, Option
 from logitserve.model.features import Date, Feature, Floats
 from logitserve.model.names import format_list
@@ -16,6 +16,7 @@ from logitserve.tables.dates import build_date_feature, find_date_formats
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data import sampling
 from logitserve.training.data.dataset import Batch
+from logitserve.training.data.totals import Totals
 from logitserve.training.options import TrainingConfig
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.row_decoder import RowDecoder
@@ -29,13 +30,21 @@ _MAX_DATES = 8  # The pairs grow with the square of this.
 
 
 def suggest_dates(
-    table: Table, rows: RowDecoder, unused: Mapping[int, ColumnProfile], row_count: int, config: TrainingConfig
+    table: Table,
+    rows: RowDecoder,
+    excluded: Mapping[int, ColumnProfile],
+    problems: Sequence[Problem],
+    totals: Totals,
+    config: TrainingConfig,
 ) -> dict[int, Message]:
-    """The note, under the index of each column that it recommends. A date that leaks the label is never among them."""
-    dates = dict([pair for i, column in unused.items() for pair in _read_date(i, column)][:_MAX_DATES])
-    if not dates:
+    """The note, by the index of each column that it recommends: none that leaks, or that the user excluded."""
+    unused = [(i, column) for i, column in excluded.items() if not rows.roles.columns[i].role]
+    dates = dict([pair for i, column in unused for pair in _read_date(i, column)][:_MAX_DATES])
+    asked = {name for problem in problems for name in problem.location}  # A leak would hide what dates add.
+    settled = {i: feature for i, feature in rows.features.items() if rows.names[i] not in asked}
+    if not (dates and settled) or np.isinf(totals.maxima).any():
         return {}
-    rows = replace(rows, features={**rows.features, **dates})
+    rows, row_count = replace(rows, features=settled | dates), totals.row_count
     max_rows = min(_MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // (len(rows.features) * (len(rows.spelling) - 1))))
     sample = sampling.collect_rows(table.batches.cache(partial(_decode_some_rows, rows, row_count // max_rows + 1)))
     features = [_set_nullable(each, x) for each, x in zip(rows.features.values(), sample.values.T, strict=True)]

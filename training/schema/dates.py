@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from logitserve.exceptions import InputError, Problem
-from logitserve.messages import Message, Option, join_messages
+from logitserve.exceptions import InputError
+from logitserve.messages import Option, join_messages
 from logitserve.model.features import Date
 from logitserve.model.features.date import parse_date
 from logitserve.tables.dates import build_date_feature, find_date_formats
 from logitserve.training.schema import patterns
 from logitserve.training.schema.column_profile import ColumnProfile
 from logitserve.training.schema.options import ColumnConfig
+from logitserve.training.schema.questions import make_column_error
 
 _DOTTED_MONTH = r"^(0?[1-9]|1[0-2])\.(19|20)\d\d?$"  # A column of floats writes 10.2020 as 10.202.
+_COMPACT_DATE = r"^(19\d|20[0-3])\d(0[1-9]|1[0-2])[0-3]\d$"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 _DATE = (
     r"(?i)^([a-z]{3,9},? )?(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}($|[ t])|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}($|[ ,])"
@@ -38,7 +40,7 @@ def may_hold_dates(column: ColumnProfile) -> bool:
     values = column.finite_values
     is_day_count = column.is_integer and values.min() >= 36526 and values.max() <= 51135 and (values % 10).any()
     is_amount = patterns.QUANTITY_NAME.fullmatch(column.name) and not re.search("day|time", column.name)
-    return (is_day_count and not is_amount) or column.matches_all(r"^(19\d|20[0-3])\d(0[1-9]|1[0-2])[0-3]\d$")
+    return (is_day_count and not is_amount) or column.compute_share(_COMPACT_DATE) == 1
 
 
 def infer_date(column: ColumnProfile, config: ColumnConfig, /, **keys: Any) -> Date:
@@ -55,7 +57,7 @@ def infer_time(column: ColumnProfile, config: ColumnConfig) -> Date | None:
     texts = column.texts.to_list()
     formats = find_date_formats(texts) if config.format is None else [config.format]
     if config.format is None and 2 * len(column.finite_values) > len(texts):
-        if column.matches_all(_DOTTED_MONTH):
+        if column.compute_share(_DOTTED_MONTH) == 1:
             formats = ["%m.%Y"]
         elif not formats or not all(parse_date(text, formats[0]) for text in texts):
             return None
@@ -77,4 +79,4 @@ def _make_format_question(label: str, formats: Sequence[str | None], option: str
             t"{label} holds no dates in a known format. Write them as 2024-01-31, "
             t"or give their format for strptime, as in {example}."
         )
-    return InputError(Problem(Message(message), "ambiguous_column", (label,)))
+    return make_column_error(label, message)

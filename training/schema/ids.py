@@ -12,10 +12,8 @@ from logitserve.model.features import Integers
 from logitserve.model.names import format_list
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.grouping import MIN_GROUP_COUNT, Components, deduplicate_links
-from logitserve.training.schema.column_profile import ColumnProfile
+from logitserve.training.schema.column_profile import FEW, ColumnProfile
 from logitserve.training.schema.row_decoder import RowDecoder
-
-MIN_ID_COUNT = 5  # one for each fold
 
 
 def select_ids(table: Table, rows: RowDecoder, candidates: Mapping[int, ColumnProfile]) -> RowDecoder:
@@ -24,7 +22,7 @@ def select_ids(table: Table, rows: RowDecoder, candidates: Mapping[int, ColumnPr
     Rows of one person on both sides of a split would inflate the held-out metrics.
     """
     declared = {i: column for i, column in candidates.items() if rows.roles.columns[i].role == "id"}
-    ids = declared or {i: column for i, column in candidates.items() if column.distinct_count >= MIN_ID_COUNT}
+    ids = declared or {i: column for i, column in candidates.items() if column.distinct_count >= FEW}
     indices = [i for i, column in ids.items() if rows.roles.count is not None or _has_repeats(table, i, column)]
     rows = replace(rows, id_indices=indices)
     if len(indices) < 2:
@@ -45,7 +43,7 @@ def select_ids(table: Table, rows: RowDecoder, candidates: Mapping[int, ColumnPr
 
 def _has_repeats(table: Table, index: int, column: ColumnProfile) -> bool:
     """The profile's sample of the values may lack the few that repeat."""
-    return column.repeats or (column.scale > 1 and table.batches.reduce(partial(_count_repeats, index)) > 0)
+    return column.rows_per_value > 1 or (column.scale > 1 and table.batches.reduce(partial(_count_repeats, index)) > 0)
 
 
 def _count_repeats(index: int, records: RecordBatch) -> int:

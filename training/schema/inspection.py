@@ -7,12 +7,13 @@ import textwrap
 from collections import defaultdict
 from typing import Any
 
+import tomli_w
+
 from logitserve.exceptions import InputError
 from logitserve.messages import Message, MessageLike, Notifier, Option, OptionGroup
 from logitserve.model.names import format_list
 from logitserve.tables.sources import open_table
 from logitserve.training.schema.config import Config
-from logitserve.training.schema.config_text import format_column, format_keys, format_options, is_key
 from logitserve.training.schema.dataset_summary import describe_feature
 from logitserve.training.schema.options import ColumnConfig
 from logitserve.training.schema.roles import SHORTHANDS, parse_shorthand
@@ -29,8 +30,8 @@ def describe_table(config: Config, notify: Notifier) -> str:
     path = os.fspath(config.data) if isinstance(config.data, str | os.PathLike) else "-"
     data = None if path == "-" or "://" in path else path  # A URL may hold a password.
     questions = [problem.message for problem in schema.problems if not problem.location]
-    header = "".join(map(_format_comment, [*schema.notes[None], *questions]))
-    options = format_options(config, data=data, query=config.reading.query, positive=schema.positive)
+    header = "".join(map(_format_comment, questions))
+    options = config.format_toml(data=data, query=config.reading.query, positive=schema.positive)
     return "\n".join([header + options, *(_format_table(schema, index) for index in range(len(schema.columns)))])
 
 
@@ -43,23 +44,22 @@ def _format_table(schema: Schema, index: int) -> str:
     elif index in schema.rows.features and not questions:
         evidence = [f"{evidence[0]}; {describe_feature(schema.rows.features[index])}"]
     comments = "".join(map(_format_comment, [*evidence, *([] if questions else schema.notes[index]), *questions]))
-    if not is_key(name, schema.rows.names):
+    if not name or schema.rows.names.count(name) > 1:  # No key would identify the column.
         return comments
-    given, resolved = schema.rows.roles.columns[index], schema.resolve_column(index)
-    if not questions:
-        return comments + format_column(name, resolved)
-    # The header stays, so that a key that the user adds below it belongs to this column.
-    header = format_column(name, resolved.model_copy(update={"keep": True})).partition("\n")[0]
-    keys = given.model_dump(exclude_defaults=True)
-    inferred = {key: value for key, value in resolved.model_dump(exclude_defaults=True).items() if key not in keys}
-    return f"{comments}{header}\n{format_keys(keys)}{textwrap.indent(format_keys(inferred), '# ')}"
+    keys = schema.resolve_column(index).model_dump(exclude_defaults=True)
+    active = schema.rows.roles.columns[index].model_dump(exclude_defaults=True) if questions else keys
+    inferred = tomli_w.dumps({key: value for key, value in keys.items() if key not in active})
+    # Under a question the header stays, so that a key that the user adds below it belongs to this column.
+    table = tomli_w.dumps({"column": {name: active}}) if keys or questions else ""
+    return comments + table + textwrap.indent(inferred, "# ")
 
 
 def _format_comment(message: MessageLike) -> str:
     """A line break or a control character from the table cannot end the comment."""
     text = Message(message).render(_format_as_keys).replace("Pass `", "Set `").replace("pass `", "set `")
     text = "".join(character if character.isprintable() else " " for character in text)
-    text = re.sub("`[^`]*`", lambda key: key[0].replace(" ", "\0"), text)  # A key stays on one line.
+    # A key stays on one line. Where the options name several columns, it would repeat.
+    text = re.sub(r"(`[^`]*`)( or \1)*", lambda key: key[1].replace(" ", "\0"), text)
     lines = textwrap.wrap(text, 118, break_long_words=False, break_on_hyphens=False)
     return "".join(f"# {line}\n" for line in lines).replace("\0", " ")
 

@@ -2,23 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from logitserve.messages import MessageLike, Option
-from logitserve.model.features import Category, Feature, Floats, Integers
+from logitserve.model.features import Category, Feature, Integers
 from logitserve.model.names import format_row_count, normalize_level, to_snake_case
-from logitserve.tables.decoder import MISSING_NUMBERS, MISSING_TEXT
+from logitserve.tables.decoder import MISSING_NUMBERS, MISSING_TEXT, format_text
 from logitserve.tables.labels import merge_spellings, sort_levels
-from logitserve.training.data import pooling
-from logitserve.training.data.dataset import Batch
+from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.sampling import NO_GROUP
 from logitserve.training.schema import patterns
 from logitserve.training.schema.options import ColumnConfig
+from logitserve.training.schema.row_decoder import RowDecoder
 
 MIN_LEVEL_ROWS = 5  # and as many ids
 
@@ -28,32 +28,28 @@ _BOOLEAN_WORDS = {"true", "false", "yes", "no", "0", "1"}
 _GENOTYPE = re.compile(r"(([a-z])[/|]?\2[ /]?)+")
 
 
-@dataclass(frozen=True)
-class LevelCounts:
-    """For each distinct text of a column, its rows in each class and its first few ids. Two batches' add up."""
+def count_levels(table: Table, rows: RowDecoder, indices: Sequence[int]) -> dict[int, pl.DataFrame]:
+    """For each of the columns `indices`, a row for each `text` and `label`, with its `count` and its first few ids."""
+    count = partial(_count_batch_levels, rows, indices)
+    return table.batches.reduce(count, _add_counts, description="Counting levels", uses_threads=True) if indices else {}
 
-    frame: pl.DataFrame  # text, label, count, groups
 
-    @classmethod
-    def from_column(cls, texts: pl.Series, rows: Batch) -> LevelCounts:
-        cells = pl.DataFrame({"text": texts, "label": rows.labels, "group": rows.groups})
-        cells = cells.with_columns(count=1 if rows.counts is None else pl.Series(rows.counts))
-        count, has_id = pl.col("count").cast(pl.Int64), pl.col("group") != NO_GROUP
-        return cls(
-            cells.group_by("text", "label").agg(
-                count.sum(),
-                anonymous=count.filter(~has_id).sum(),
-                groups=pl.col("group").filter(has_id).unique().head(MIN_LEVEL_ROWS),
-            )
-        )
+def _count_batch_levels(rows: RowDecoder, indices: Sequence[int], records: RecordBatch) -> dict[int, pl.DataFrame]:
+    batch = rows.decode(records := rows.select_records(records))
+    cells = pl.DataFrame({"label": batch.labels, "group": batch.groups})
+    cells = cells.with_columns(count=1 if batch.counts is None else pl.Series(batch.counts))
+    count, has_id = pl.col("count").cast(pl.Int64), pl.col("group") != NO_GROUP
+    groups = pl.col("group").filter(has_id).unique().head(MIN_LEVEL_ROWS)
+    return {
+        index: cells.with_columns(text=format_text(records.get_column(index)))
+        .group_by("text", "label")
+        .agg(count.sum(), anonymous=count.filter(~has_id).sum(), groups=groups)
+        for index in indices
+    }
 
-    def __add__(self, other: LevelCounts) -> LevelCounts:
-        return LevelCounts(_aggregate_counts(pl.concat([self.frame, other.frame]), "text", "label"))
 
-    def count_levels(self, category: Category) -> Floats:
-        """The number of rows at each of the category's `levels`."""
-        indices = np.array([category.decode_text(text) for text in self.frame["text"]])
-        return pooling.count_levels(category, indices, self.frame["count"].to_numpy().astype(float))
+def _add_counts(first: Mapping[int, pl.DataFrame], second: Mapping[int, pl.DataFrame]) -> dict[int, pl.DataFrame]:
+    return {index: _aggregate_counts(pl.concat([first[index], second[index]]), "text", "label") for index in first}
 
 
 def _aggregate_counts(frame: pl.DataFrame, *keys: str) -> pl.DataFrame:
@@ -68,11 +64,11 @@ def list_missing_spellings(texts: Collection[str], missing: Iterable[str]) -> se
 
 
 def build_category(
-    label: str, counts: LevelCounts, config: ColumnConfig, previous: Feature | None, /, **keys: Any
+    label: str, counts: pl.DataFrame, config: ColumnConfig, previous: Feature | None, /, **keys: Any
 ) -> tuple[Category | None, MessageLike]:
     """As `build_feature`. `previous` is the served version's feature, and `keys` are further attributes."""
     missing, keep_rare = keys.pop("missing"), config.keep_rare_levels
-    frame = counts.frame.with_columns(pl.col("text").str.strip_chars())
+    frame = counts.with_columns(pl.col("text").str.strip_chars())
     spellings = list_missing_spellings(frame["text"].unique(), map(normalize_level, missing))
     levels = _map_texts_to_levels(frame, spellings, is_boolean=config.type == "boolean")
     table = frame.with_columns(level=pl.col("text").replace_strict(levels, default=None, return_dtype=pl.String))
@@ -116,7 +112,7 @@ def _count_ids() -> pl.Expr:
 
 def _has_enough_rows(label: str, common: Integers, rare: Integers) -> bool:
     """Most rows must be in stored levels. Many small levels under an unknown name may still be people."""
-    if len(common) > _MAX_SMALL_LEVEL_COUNT and not patterns.CATEGORY_NAME.fullmatch(to_snake_case(label)):
+    if len(common) > _MAX_SMALL_LEVEL_COUNT and not patterns.KIND_NAME.fullmatch(to_snake_case(label)):
         return bool(2 * common[common >= 2 * MIN_LEVEL_ROWS].sum() >= common.sum() + rare.sum())
     return bool(common.sum() >= rare.sum())
 

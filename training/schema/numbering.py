@@ -1,59 +1,83 @@
-"""Whether integers under a name that does not say so are a quantity, or number people or places."""
-
-import math
+"""Whether whole numbers are ids, codes or a quantity: by their name, and else by the evidence of the rows."""
 
 import numpy as np
 from scipy.special import fdtrc
 
+from logitserve.exceptions import InputError
 from logitserve.model.features import Floats, Integers
+from logitserve.model.ids import is_id_name
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.grouping import hash_values
 from logitserve.training.schema import patterns
-from logitserve.training.schema.column_profile import ColumnProfile
-from logitserve.training.schema.columns import make_id_question
-from logitserve.training.schema.identifiers import FEW, MANY, SEVERAL
+from logitserve.training.schema.column_profile import FEW, MANY, SEVERAL, ColumnProfile
+from logitserve.training.schema.questions import make_question
 
 _MAX_COMPARED_COLUMNS = 30
 _MAX_ROWS = 20_000
 _MAX_ROWS_PER_PERSON = 50
+_MAX_CODE_COUNT = 50
+_LAST_YEAR = 2100
 _SIGNIFICANCE = 1e-3
+
+
+def is_named_as_id(column: ColumnProfile) -> bool:
+    """The rows of a quantity thin out towards its maximum. The vaguer the name, the more values an id needs."""
+    if not column.is_integer:
+        return False
+    name, values, is_even = column.name, column.finite_values, _is_even(_sort_counts(column))
+    is_count = column.is_tapered and not is_even and 2 * values.min() < values.max()
+    if is_id_name(column.label):
+        return name.endswith(("id", "code")) or not is_count
+    if is_count or patterns.QUANTITY_NAME.fullmatch(name):
+        return False
+    if not patterns.SERIAL_NAME.fullmatch(name):
+        return column.distinct_count >= FEW and bool(patterns.PERSON_NAME.fullmatch(name))
+    is_serial = is_even and (column.rows_per_value < FEW or values.max() > _LAST_YEAR)
+    return column.distinct_count >= MANY and bool(is_serial or patterns.PERSON_NAME.fullmatch(name))
+
+
+def is_named_as_code(column: ColumnProfile) -> bool:
+    """Under `hospital`, ever fewer rows above 0 show a count of stays; and under `school`, 6 to 18 are years."""
+    if not column.is_integer or column.distinct_count <= 2:
+        return False
+    low = column.finite_values.min()
+    is_numbered = (low in (0, 1) and not column.is_tapered) or (low >= 100 and column.rows_per_value >= FEW)
+    is_kind = patterns.KIND_NAME.fullmatch(column.name) and not patterns.QUANTITY_NAME.fullmatch(column.name)
+    return bool(patterns.CODE_NAME.fullmatch(column.name) or (is_kind and is_numbered))
+
+
+def make_id_question(column: ColumnProfile) -> InputError:
+    codes = {"category": "they are codes for places or kinds"} if column.rows_per_value >= FEW else {}
+    answers = codes | {"id": "they number people or rows", "keep": "they are ordinary values"}
+    return make_question(column.label, "holds values that may be ids or codes", **answers)
 
 
 def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | None:
     """Why the feature `index` is an id; None if it is a quantity. Raises `InputError` if it may be either."""
+    values = column.finite_values
     if not column.is_integer or column.distinct_count < FEW or patterns.QUANTITY_NAME.fullmatch(column.name):
         return None
-    reason = _find_id_reason(column, sample, index)
-    if reason is None and _has_unordered_counts(column):
+    if values.min() < 0 or (values % 5 == 0).mean() > 0.5:
+        return None
+    is_long, is_assigned = _is_long(column), _is_assigned(column)
+    if is_long or column.distinct_count >= MANY:
+        sample = select_independent_rows(sample, index, skips_copies=bool(2 * column.distinct_count < np.ptp(values)))
+        distinct, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
+        others = (other for i, other in enumerate(sample.values.T[:_MAX_COMPARED_COLUMNS]) if i != index)
+        has_groups = _repeats_in_groups(distinct, sizes) and (column.rows_per_value >= 3 or not column.is_tapered)
+        shares_label = has_groups and _jumps_between_codes(sample.labels, codes, sizes)
+        is_alike = shares_label or (has_groups and any(_jumps_between_codes(other, codes, sizes) for other in others))
+        if (is_alike or is_assigned or is_long) and not _predicts_label(sample.labels, codes, sizes):
+            if is_assigned:
+                return "it counts the rows or hardly ever repeats, and it does not predict the label"
+            if is_alike and column.rows_per_value <= _MAX_ROWS_PER_PERSON:
+                return "rows that share one of its numbers are alike, and its order does not predict the label"
+            raise make_id_question(column)
+        if shares_label or is_assigned:
+            raise make_id_question(column)
+    if _has_unordered_counts(column):
         raise make_id_question(column)
-    return reason
-
-
-def _find_id_reason(column: ColumnProfile, sample: Batch, index: int) -> str | None:
-    values = column.finite_values
-    is_rounded = math.gcd(*map(int, values)) > 1
-    if is_rounded or values.min() < 0 or (values % 5 == 0).mean() > 0.5:
-        return None
-    if column.distinct_count < MANY and not _is_long(column):
-        return None
-    sample = select_independent_rows(sample, index, skips_copies=bool(2 * column.distinct_count < np.ptp(values)))
-    distinct, codes, sizes = np.unique(sample.values[:, index], return_inverse=True, return_counts=True)
-    others = [other for i, other in enumerate(sample.values.T[:_MAX_COMPARED_COLUMNS]) if i != index]
-    has_groups = _repeats_in_groups(distinct, sizes)
-    shares_label = has_groups and _jumps_between_codes(sample.labels, codes, sizes)
-    is_alike = shares_label or (has_groups and any(_jumps_between_codes(other, codes, sizes) for other in others))
-    is_assigned = _is_assigned(column)
-    if not (is_alike or is_assigned or _is_long(column)):
-        return None
-    if _predicts_label(sample.labels, codes, sizes):
-        if not (shares_label or is_assigned):
-            return None
-    elif is_assigned:
-        is_counter = np.ptp(values) < 1.25 * column.distinct_count
-        return f"{'it counts the rows' if is_counter else 'it hardly ever repeats'}, and it does not predict the label"
-    elif is_alike and column.rows_per_value <= _MAX_ROWS_PER_PERSON:
-        return "rows that share one of its numbers are alike, and its order does not predict the label"
-    raise make_id_question(column)
+    return None
 
 
 def select_independent_rows(sample: Batch, index: int, *, skips_copies: bool = True) -> Batch:
@@ -73,17 +97,27 @@ def _is_assigned(column: ColumnProfile) -> bool:
     return bool(value_count * row_count / (2 * span) >= 10 * max(1, repeat_count) or span == row_count == value_count)
 
 
-def _has_unordered_counts(column: ColumnProfile) -> bool:
-    """Whether the values are 1 to n, and many have far fewer rows than a value on each side.
+def _sort_counts(column: ColumnProfile) -> Integers:
+    """The row counts, by ascending number."""
+    return column.counts[np.isfinite(column.numbers.values)][column.finite_values.argsort()]
 
-    The row counts of a quantity rise and fall gradually. Those of numbered levels have no order.
-    """
-    values = column.finite_values
-    if not (values.min() == 1 and values.max() == len(values) >= SEVERAL):
+
+def _is_even(counts: Integers) -> bool:
+    """Whether small and large values have similar row `counts`. Those of a count or a score thin out at an end."""
+    means = [part.mean() for part in np.array_split(counts, min(4, len(counts)))]
+    return bool(max(means) <= 2.5 * min(means))
+
+
+def _has_unordered_counts(column: ColumnProfile) -> bool:
+    """A quantity's row counts rise and fall gradually, but for peaks at round numbers. Those of codes have no order."""
+    values, counts = np.sort(column.finite_values), _sort_counts(column)
+    round_share = counts[(values > 0) & ((values % 5 == 0) | (values % 6 == 0))].sum() / counts[values > 0].sum()
+    is_named = patterns.KIND_NAME.fullmatch(column.name) or patterns.PERSON_NAME.fullmatch(column.name)
+    if column.rows_per_value < SEVERAL or not (is_named or (len(values) <= _MAX_CODE_COUNT and round_share < 0.6)):
         return False
-    counts = column.counts[values.argsort()][1:-1]  # A censored quantity has a mode at either end.
+    counts = counts[1:-1]  # A censored quantity has a mode at either end.
     envelope = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    return bool((envelope >= 5 * (counts + 1)).mean() > 0.2)
+    return bool((envelope >= 5 * (counts + 1)).mean() > 0.15)
 
 
 def _is_long(column: ColumnProfile) -> bool:
@@ -97,10 +131,7 @@ def _is_long(column: ColumnProfile) -> bool:
 
 def _repeats_in_groups(distinct: Floats, sizes: Integers) -> bool:
     """Whether groups are numbered in turn, or sparse numbers equal each other far more often than their neighbours."""
-    if (sizes > 1).sum() < MANY:
-        return False
-    quarter_sizes = [part.mean() for part in np.array_split(sizes, 4)]
-    if max(quarter_sizes) > 2.5 * min(quarter_sizes):  # A count or a score thins out towards an end of its range.
+    if (sizes > 1).sum() < MANY or not _is_even(sizes):
         return False
     if (density := len(distinct) / (np.ptp(distinct) + 1)) >= 0.5:
         return bool(sizes.mean() >= 2 and not 1 < distinct[0] < 100)

@@ -4,15 +4,30 @@ import re
 
 import numpy as np
 
-from logitserve.model.features import Floats, Integers
+from logitserve.model.features import Feature, Floats, Integers
+from logitserve.model.names import format_list, format_number
+from logitserve.training.data.dataset import Batch
 from logitserve.training.schema.levels import MIN_LEVEL_ROWS
+from logitserve.training.schema.row_decoder import RowDecoder
 
 _MAX_TAIL_SIZE = 3  # distinct values
 _NINES = re.compile(r"-?9+(\.9+)?")
 _SENTINEL = re.compile(r"-?(9+[6-9]|88+|77+)(\.9+)?|-[1789]")
 
 
-def find_special_codes(sample: Floats, groups: Integers) -> list[float]:
+def add_special_codes(rows: RowDecoder, sample: Batch) -> dict[int, tuple[Feature, str]]:
+    """Each number that turns out to have codes, with a note."""
+    changes = {}
+    for column, (index, feature) in zip(sample.values.T, rows.features.items(), strict=True):
+        is_open = feature.is_number and rows.roles.columns[index].special is None and not rows.roles.columns[index].keep
+        if is_open and (codes := _find_special_codes(column, sample.groups)):
+            listed = format_list([format_number(code) for code in codes])
+            note = f"{rows.names[index]}: read {listed} as codes, each with its own effect."
+            changes[index] = feature.model_copy(update={"special": codes}), note
+    return changes
+
+
+def _find_special_codes(sample: Floats, groups: Integers) -> list[float]:
     """All-nines at either end, and a few negative integers in a column that has no other negative value."""
     distinct = np.unique(sample[~np.isnan(sample)])
     negatives = distinct[distinct < 0]

@@ -10,34 +10,33 @@ import numpy as np
 import polars as pl
 
 from logitserve.exceptions import InputError
-from logitserve.messages import Message, Option
+from logitserve.messages import Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Feature, Number
 from logitserve.model.names import format_list, normalize_level, normalize_name
 from logitserve.model.validation import find_invalid_values
-from logitserve.scoring.layout import Layout, collect_label_keys, holds_labels, list_expected_names, match_columns
+from logitserve.scoring.layout import Layout, collect_label_keys, holds_labels, match_columns
 from logitserve.tables.decoder import format_text
 from logitserve.tables.ids import assign_groups
 from logitserve.tables.labels import decode_labels, match_spelling
 from logitserve.tables.table import RecordBatch, Table
 from logitserve.training.data.dataset import Batch, Dataset
 from logitserve.training.data.sampling import NO_GROUP
-from logitserve.training.data.totals import compute_totals
 from logitserve.training.options import TrainingConfig
-from logitserve.training.schema.assembly import DecodedRows, build_dataset, complete_features
+from logitserve.training.schema.assembly import build_dataset, group_copies
 from logitserve.training.schema.classes import order_classes
 from logitserve.training.schema.column_profile import ColumnProfile
-from logitserve.training.schema.config import Config
-from logitserve.training.schema.config_text import format_config
-from logitserve.training.schema.identifiers import find_id_evidence
+from logitserve.training.schema.columns import find_id_evidence
+from logitserve.training.schema.config import Config, ConfigFile
 from logitserve.training.schema.ids import select_ids
-from logitserve.training.schema.options import ColumnConfig, ColumnOptions
+from logitserve.training.schema.options import ColumnConfig
 from logitserve.training.schema.parse_errors import check_extra_header_rows, describe_invalid_cells
 from logitserve.training.schema.roles import resolve_roles
 from logitserve.training.schema.row_decoder import RowDecoder
 from logitserve.training.schema.table_profile import profile_table
 
 TARGET = "class"
+_COLUMN_OPTIONS = ("keep", "category", "date", "reference")
 
 
 @dataclass(frozen=True)
@@ -61,59 +60,49 @@ class Recipe:
         features = self._select_features(config, served.features if served else [])
         layout, target = self._find_columns(table, features, options.target)
         columns = {index: f for index, f in zip(layout.columns, features, strict=True) if index is not None}
-        feature_keys = set(map(normalize_name, list_expected_names(self.features)))
         # A feature may be dropped by its label, or be absent from the table.
-        drop = {"drop": [name for name in options.drop if normalize_name(name) not in feature_keys]}
-        shorthands = options.model_copy(update=drop)
-        roles = resolve_roles(table, replace(config, file_shorthands=ColumnOptions(), shorthands=shorthands), target)
+        drop = [name for name in options.drop if not any(_is_named(f, name) for f in self.features)]
+        flags, file = options.model_copy(update={"drop": drop}), ConfigFile(column=config.file.column)
+        roles = resolve_roles(table, replace(config, file=file, flags=flags), target)
         if reserved := [f.name for i, f in columns.items() if roles.columns[i].role not in (None, "feature")]:
             raise InputError(f"{reserved[0]} is one of the features of {self.name}, so it can have no other role.")
-        profile = profile_table(
-            table, roles, partial(self._find_spelling, table, target, options.positive), config.training.seed
-        )
-        unused = {
-            index: column
-            for index, column in enumerate(profile.columns)
-            if index not in columns and not roles.is_reserved(index) and column.label
-        }
+        find_classes = partial(self._find_spelling, table, target, options.positive)
+        rows, profiles, notes = profile_table(table, roles, find_classes, config.training.seed)
+        unused = {i: p for i, p in enumerate(profiles) if p.label and not (i in columns or roles.is_reserved(i))}
         ids = {i: column for i, column in unused.items() if _is_id(column, roles.columns[i])}
-        rows = replace(select_ids(table, profile.rows, ids), features=columns)
-        sample = _decode_in_order(table, rows)
-        if options.positive is None and rows.spelling[0].isdigit():
-            self._check_direction(sample, rows.spelling)
-
-        notes = list(profile.notes)
+        rows = replace(select_ids(table, rows, ids), features=columns)
+        dataset = group_copies(build_dataset(rows, sample := _decode_in_order(table, rows), None)[0], rows.seed)
+        classes, spelling = self.spellings[0], dataset.classes
+        if options.positive is None and spelling[0].isdigit():
+            self._check_direction(sample, spelling)
         if labels := [column.label for index, column in unused.items() if index not in rows.id_indices]:
             notes.append(f"Left out columns that the {self.name} model does not use: {format_list(labels)}.")
-        classes, spelling = self.spellings[0], list(rows.spelling)
         if spelling != classes:
             notes.append(f"Read the label {spelling[0]} as {classes[0]}, and {spelling[1]} as {classes[1]}.")
         keys = set(map(normalize_level, spelling))
-        totals = compute_totals(features, len(classes), sample)
         return replace(
-            build_dataset(complete_features(rows, totals), DecodedRows(totals, sample), notes),
+            dataset,
             description=options.description or self.description,
             classes=classes,
             spellings=[spelling, *(other for other in self.spellings if set(map(normalize_level, other)) != keys)],
+            notes=[*notes, *dataset.notes],
             is_clustered=any(roles.columns[index].role == "id" for index in rows.id_indices),
-            config_text=format_config(config, rows.names, roles.columns, drop=options.drop),
+            config_text=config.format_toml(rows.names, roles.columns, drop=options.drop),
             is_recipe=True,
             default_config=self.config,
         )
 
     def _select_features(self, config: Config, served: Sequence[Feature]) -> list[Feature]:
         options, missing = config.options, config.reading.missing
-        fixed: list[object] = [
-            Option(name) for name in ("keep", "category", "date", "reference") if getattr(options, name)
-        ]
-        fixed += [key for column in config.columns.values() for key in column.model_fields_set - {"role"}]
+        fixed: list[object] = [Option(key) for key in _COLUMN_OPTIONS if getattr(options, key)]
+        fixed += [key for column in config.file.column.values() for key in column.model_fields_set - {"role"}]
         if fixed:
             raise InputError(t"{self.name} has fixed columns. To use {fixed[0]}, train under another name.")
-        dropped, nullable = set(map(normalize_name, options.drop)), {f.name for f in served if f.nullable}
+        nullable = {f.name for f in served if f.nullable}
         features: list[Feature] = [
             f.model_copy(update={"missing": list(missing), "nullable": f.nullable or f.name in nullable})
             for f in self.features
-            if dropped.isdisjoint(map(normalize_name, list_expected_names([f])))
+            if not any(_is_named(f, name) for name in options.drop)
         ]
         if not features:
             raise InputError(t"{Option('drop')} leaves {self.name} no feature to learn from.")
@@ -124,14 +113,10 @@ class Recipe:
         try:
             layout = match_columns(table, features, target or TARGET, self.spellings)
         except InputError as error:
-            problem = error.problems[0]
-            if problem.type != "missing_columns" or table.find_column(target or TARGET) is not None:
-                raise
-            if (option := self._suggest_target(table)) is None:
-                raise
-            ends_with_option = not isinstance([part for part in problem.message.parts if part][-1], str)
-            message = Message(problem.message, " " if ends_with_option else " For the labels, pass ", t"{option}")
-            raise InputError(replace(problem, message=message)) from None
+            lacks_target = error.problems[0].type == "missing_columns" and table.find_column(target or TARGET) is None
+            if lacks_target and (option := self._suggest_target(table)):
+                raise InputError(*error.problems, t"For the labels, pass {option}") from None
+            raise
         index = table.require_column(target, "target") if target else table.find_column(TARGET)
         if index is None:
             raise InputError(
@@ -174,14 +159,16 @@ class Recipe:
     def _check_direction(self, sample: Batch, spelling: Sequence[str]) -> None:
         """Tables disagree about what 1 and 0 mean, and a model trained on the wrong reading looks fine."""
         is_positive = sample.labels == 1
-        if is_positive.all() or not is_positive.any():
-            return
         if np.nanmean(sample.values[is_positive]) < np.nanmean(sample.values[~is_positive]):
             raise InputError(
                 t"Rows labelled {spelling[1]} have lower values than rows labelled {spelling[0]}, so {spelling[1]} "
                 t"may not mean {self.spellings[0][1]} here. Say which label does: "
                 t"{Option('positive', spelling[0])} or {Option('positive', spelling[1])}."
             )
+
+
+def _is_named(feature: Feature, name: str) -> bool:
+    return normalize_name(name) in map(normalize_name, feature.aliases)
 
 
 def _is_id(column: ColumnProfile, config: ColumnConfig) -> bool:

@@ -4,14 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from logitserve.exceptions import InputError
 from logitserve.messages import Option
 from logitserve.model.names import format_list
 from logitserve.options import make_option_error
 from logitserve.tables.table import Table
-from logitserve.training.schema.config import Config
+from logitserve.training.schema.config import Config, validate_keys
 from logitserve.training.schema.options import ColumnConfig, ColumnOptions, Role
 
 type _Layer = dict[int, dict[str, Any]]  # the keys of each column, by its index
@@ -45,37 +43,20 @@ class Roles:
 
 def resolve_roles(table: Table, config: Config, target: int) -> Roles:
     names = table.names or []
-    tables = {
-        find_column(table, name, "config"): keys.model_dump(exclude_unset=True) for name, keys in config.columns.items()
-    }
     settings: list[dict[str, Any]] = [{} for _ in names]
-    declared = {
-        i: {key: value for key, value in keys._asdict().items() if value} for i, keys in table.declarations.items()
-    }
-    for layer, shorthands in ((declared, config.file_shorthands), (tables, config.shorthands)):
-        _apply_layer(settings, layer)
-        _apply_layer(settings, _expand(table, shorthands, settings))
+    _apply_layer(settings, {index: keys._asdict() for index, keys in table.declarations.items()})
+    _apply_layer(settings, _expand(table, config.file, settings))
+    tables = {table.require_column(name, "config"): keys for name, keys in config.file.column.items()}
+    _apply_layer(settings, {index: keys.model_dump(exclude_unset=True) for index, keys in tables.items()})
+    _apply_layer(settings, _expand(table, config.flags, settings))
     if settings[target].pop("role", "feature") != "feature":
         raise _make_conflict_error(names[target])
     indices = {role: [i for i, keys in enumerate(settings) if keys.get("role") == role] for role in _SINGLE_ROLES}
     for role, found in indices.items():
         if len(found) > 1:
             raise InputError(f"Only one column can have the role {role}, got {format_list([names[i] for i in found])}.")
-    columns = list(map(_validate_settings, names, settings, strict=True))
+    columns = [validate_keys(ColumnConfig, keys, name) for name, keys in zip(names, settings, strict=True)]
     return Roles(target, columns, *(next(iter(found), None) for found in indices.values()))
-
-
-def _validate_settings(name: str, keys: dict[str, Any]) -> ColumnConfig:
-    try:
-        return ColumnConfig(**keys)
-    except ValidationError as error:
-        raise InputError(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
-
-
-def find_column(table: Table, name: str, option: str) -> int:
-    """An exact name comes first, since `Net Pay` and `net_pay` may both be columns."""
-    names = table.names or []
-    return names.index(name) if names.count(name) == 1 else table.require_column(name, option)
 
 
 def _apply_layer(settings: list[dict[str, Any]], layer: _Layer) -> None:
@@ -101,10 +82,9 @@ def _expand(table: Table, options: ColumnOptions, settings: list[dict[str, Any]]
     layer: _Layer = defaultdict(dict)
     for option in SHORTHANDS:
         value = getattr(options, option)
-        for name, keys in (
-            parse_shorthand(option, each) for each in ([value] if isinstance(value, str) else value or [])
-        ):
-            previous = layer[index := find_column(table, name, option)]
+        for each in [value] if isinstance(value, str) else value or []:
+            name, keys = parse_shorthand(option, each)
+            previous = layer[index := table.require_column(name, option)]
             if option == "date" and (settings[index] | previous).get("role") == "time":  # It is a feature too.
                 previous |= keys | {"role": "time", "keep": True}
                 continue
@@ -128,4 +108,4 @@ def _parse_reference(table: Table, reference: str) -> tuple[int, str]:
     if not splits:
         raise make_option_error("reference", t"{Option('reference', reference)} must have the form COLUMN=LEVEL.")
     name, level = next((split for split in reversed(splits) if split[0] in (table.names or [])), splits[0])
-    return find_column(table, name, "reference"), level
+    return table.require_column(name, "reference"), level

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from logitserve.exceptions import InputError
@@ -16,17 +16,13 @@ from logitserve.training.schema.roles import Roles
 from logitserve.training.schema.row_decoder import RowDecoder
 
 
-@dataclass(frozen=True)
-class TableProfile:
-    rows: RowDecoder  # with no id or feature yet
-    columns: list[ColumnProfile]
-    notes: list[MessageLike]
-
-
 def profile_table(
     table: Table, roles: Roles, find_classes: Callable[[Mapping[str, int]], list[str]], seed: int
-) -> TableProfile:
-    """`find_classes` gets the row count of each distinct label, and gives the classes as the table spells them."""
+) -> tuple[RowDecoder, list[ColumnProfile], list[MessageLike]]:
+    """A decoder with no id or feature yet, the profiles, and a note on unlabelled rows.
+
+    `find_classes` gets the row count of each distinct label, and gives the classes as the table spells them.
+    """
     names = table.names or []
     sketches = _sketch_table(table, None)
     labels: Counter[str] = Counter()
@@ -43,10 +39,15 @@ def profile_table(
     columns = [ColumnProfile.from_sketch(name, selected[i], rows.get_decoder(i)) for i, name in enumerate(names)]
     for i in (i for i, column in enumerate(columns) if not len(column.texts)):
         whole = ColumnProfile.from_sketch(names[i], sketches[i], rows.get_decoder(i))
-        columns[i] = replace(columns[i], unused_count=round(whole.counts.sum() * whole.scale))
+        if count := round(whole.counts.sum() * whole.scale):
+            reason = f"its {count:,} values are all on unlabelled rows, or on rows of weight 0"
+            columns[i] = replace(columns[i], empty_reason=reason)
     if roles.time is not None:
         rows = replace(rows, time_date=infer_time(columns[roles.time], roles.columns[roles.time]))
-    return TableProfile(rows, columns, [_describe_unlabelled(names[roles.target], unlabelled)] if unlabelled else [])
+    has_na = "na" in map(normalize_level, unlabelled)
+    hint = t" If NA is a class, pass {Option('keep', names[roles.target])}." if has_na else ""
+    note = Message(f"Left out {format_row_count(unlabelled.total())} with no label.", hint)
+    return rows, columns, [note] if unlabelled else []
 
 
 def _sketch_table(table: Table, rows: RowDecoder | None) -> list[Sketch]:
@@ -61,9 +62,3 @@ def _sketch_records(rows: RowDecoder | None, records: RecordBatch) -> list[Sketc
         row = records.errors.is_not_null().arg_true()[0]
         raise InputError(f"{records.locate(row)}: {records.errors[row]}")
     return sketch_batch(records if rows is None else rows.select_records(records))
-
-
-def _describe_unlabelled(target: str, unlabelled: Counter[str]) -> Message:
-    has_na = "na" in map(normalize_level, unlabelled)
-    hint = t" If NA is a class, pass {Option('keep', target)}." if has_na else ""
-    return Message(f"Left out {format_row_count(unlabelled.total())} with no label.", hint)

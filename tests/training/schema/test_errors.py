@@ -52,6 +52,8 @@ def replace_cells(column, *values):
         ({"c": cycle_values("Okafor", "Silva", "Tanaka", "Berg", "Novak")}, "name people", ["id", "drop", "keep"]),
         ({"c": cycle_values("Иванов", "Петров", "Орлов", "Попов", "Волков")}, "name people", ["id", "drop", "keep"]),
         ({"c": format_values("F{:02}", 20)}, "name people", ["id", "drop", "keep"]),
+        ({"c": cycle_values(*(f"San Zq{chr(97 + i)}" for i in range(20)))}, "name people", ["id", "drop", "keep"]),
+        ({"Sexo segun DNI": cycle_values("Femenino", "Masculino")}, "ids or codes", ["category", "id", "keep"]),
         ({"c": np.where(INDICES % 3, format_values("{}k"), INDICES)}, "no single unit", ["category", "drop"]),
         ({"b": replace_cells(TABLE.b, "absent", "< LOD")}, "censored", ["drop", "missing", "missing"]),
         ({"refund": np.where(TABLE.y, TABLE.a + 0.001, 0)}, "restates", ["drop", "keep"]),

@@ -48,16 +48,29 @@ def test_numbers_whose_rows_are_alike_are_the_group_id(numbers, alike):
 def test_numbers_that_look_like_both_raise_a_question():
     numbers = SPARSE_NUMBERS.repeat(4)
     for values, logits in [(numbers, 3 * standardize(numbers) + 6 * draw_per_group(200)), (np.arange(ROW_COUNT),) * 2]:
-        with pytest.raises(InputError, match="c holds numbers that may be ids"):
+        with pytest.raises(InputError, match="c holds values that may be ids"):
             read_table(values, logits if values is numbers else standardize(logits))
 
 
-def test_numbers_whose_row_counts_have_no_order_raise_a_question():
-    row_counts = np.array([150, 3, 90, 5, 2, 200, 10, 120, 4, 6, 170, 40])
+@pytest.mark.parametrize("codes", [np.arange(1, 13), np.array([1, 2, 7, 15, 17, 18, 39, 42, 43, 44, 51, 53])])
+def test_numbers_whose_row_counts_have_no_order_raise_a_question(codes):
+    row_counts = np.array([150, 3, 90, 5, 2, 200, 10, 120, 4, 6, 170, 40])[::-1]
     rng = np.random.default_rng(0)
-    with pytest.raises(InputError, match=r"c holds numbers that may be ids or codes.*category='c'"):
-        read_table(rng.permutation(np.arange(1, 13).repeat(row_counts)), 0)
-    assert list_names(read_table(rng.permutation(np.arange(1, 13).repeat(np.sort(row_counts))), 0)) == ["x", "c"]
+    with pytest.raises(InputError, match=r"c holds values that may be ids or codes.*category='c'"):
+        read_table(rng.permutation(codes.repeat(row_counts)), 0)
+    assert list_names(read_table(rng.permutation(codes.repeat(np.sort(row_counts))), 0)) == ["x", "c"]
+
+
+def test_peaks_at_round_numbers_are_no_codes():
+    months = np.array([3, 6, 7, 12, 13, 17, 24, 25, 36]).repeat([20, 150, 3, 300, 4, 3, 200, 5, 115])
+    assert list_names(read_table(np.random.default_rng(0).permutation(months), 0)) == ["x", "c"]
+
+
+def test_amounts_that_a_few_similar_rows_share_are_a_quantity():
+    rng = np.random.default_rng(3)
+    rows = np.arange(ROW_COUNT) % 500
+    amounts, terms = rng.lognormal(11, 0.7, 500).round()[rows], rng.normal(size=500)[rows]
+    assert list_names(read_table(amounts, 0, term=terms)) == ["x", "c", "term"]
 
 
 def test_a_quantity_that_is_constant_for_each_id_is_a_feature():

@@ -66,6 +66,9 @@ def count_groups(dataset):
         ("doctor_id", cycle_values(1, 1, 2), ROW_COUNT),
         ("session_id", cycle_values(*"abcde"), 5),
         ("Customer", cycle_values(*(f"zq{letter}" for letter in "abcdefghijklmnopqrst")), 20),
+        ("patient_nbr", INDICES // 2 * 37, 100),
+        ("Nr", INDICES // 2 + 250, 100),
+        ("Patient_No", cycle_values(*[1001] * 30, 1002, 1002, 1003, 1004), ROW_COUNT),
         ("Idnumber", INDICES // 2, 100),
         ("id", format_values("a{}", 10)[:100] + format_values("A{}", 10)[:100], 20),
     ],
@@ -81,7 +84,7 @@ def test_a_person_is_the_group_id_or_is_excluded(name, values, group_count):
     [
         ("ward", format_values("W{:03}", 20)),
         ("c", format_values("Store {:03}", 20)),
-        ("c", format_values("k{}", 20)),
+        ("c", repeat_values({f"k{index}": 40 if index < 2 else 5 for index in range(20)})),
         ("job", cycle_values(*FULL_NAMES)),
         ("subject", cycle_values("Maths", "English", "History", "Physics", "Art", "Music")),
         ("c", cycle_values(*(f"{kind} {loan}" for kind in PURPOSES for loan in ("Loan", "Refinancing")))),

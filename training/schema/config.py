@@ -91,6 +91,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _override[T: Options](file: ConfigFile, flags: T) -> T:
-    base: T = type(flags).model_construct(**{key: value for key, value in file if key in file.model_fields_set})
+    base = flags.model_validate(file.model_dump(include=set(type(flags).model_fields), exclude_unset=True))
     lists = {key: getattr(base, key) + value for key, value in flags if value and isinstance(value, list)}
     return base.override(flags.model_copy(update=lists))

@@ -1,4 +1,4 @@
-"""The summary and the card name a field that supplies most of the fit."""
+"""The summary and the card point to leaks that no check of a single column can prove."""
 
 import numpy as np
 import pandas as pd
@@ -18,3 +18,14 @@ def test_a_dominant_field_is_named_with_a_question(slopes, expected, class_count
     assert model.artifact.dominant_field == expected
     for text in (describe_results(model.artifact), model.card):
         assert ("duration supplies far more of the fit" in text) == (expected is not None)
+
+
+@pytest.mark.parametrize(("noise", "is_warned"), [(0, True), (1, False)])
+def test_fields_that_together_give_the_label_get_a_warning(noise, is_warned):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((2000, 3)) < 0.2, columns=["killed", "injured", "admitted"]).astype(int)
+    labels = table.sum(axis=1) + noise * rng.normal(size=2000) > 0.5
+    notes = []
+    model = logitserve.train(table.assign(y=labels), target="y", notify=notes.append)
+    for text in (" ".join(map(str, notes)), model.card):
+        assert ("together give almost every label" in text) == is_warned

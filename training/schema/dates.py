@@ -22,7 +22,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|us
 _DATE = (
     r"(?i)^([a-z]{3,9},? )?(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}($|[ t])|\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}($|[ ,])"
     rf"|(19|20)\d\d[-/][01]\d$|\d{{1,2}}\w{{0,2}}[-. /]*{_MONTH}([-, /]*\d{{2,4}}|$)|{_MONTH}[- /]\d{{1,4}}($|\S| \d)"
-    r"|[0-3]?\d [0-3]?\d (19|20)\d\d$|\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?$)"
+    r"|[0-3]?\d [0-3]?\d (19|20)\d\d$|\d{1,2}:\d\d(:\d\d(\.\d+)?)?([ :]?[ap]m)?$|\d{4} ?[年년])"
 )
 _DATE_NAME = re.compile(r"(.+_)?(date|dob|datum|fecha|timestamp)(_.+)?|.+date")
 

@@ -82,11 +82,12 @@ def _count_correct(counts: Floats, is_number: bool) -> float:
 
 
 def _is_filled_for_one_class(filled: Floats, sizes: Floats) -> bool:
-    """Whether most rows of one class have a value and next to no others do, as with a cause of death."""
+    """Whether many rows of one class have a value and next to no others do, as with a cause of death."""
     index = filled.argmax()
     other_filled, other_size = filled.sum() - filled[index], sizes.sum() - sizes[index]
-    is_large_enough = min(filled[index], other_size) >= _MIN_ROWS
-    return bool(is_large_enough and 2 * filled[index] > sizes[index] and other_filled <= 0.005 * other_size)
+    share = filled[index] / sizes[index]
+    is_no_accident = filled[index] >= _MIN_ROWS and (1 - share) ** other_size < 1e-6
+    return bool(is_no_accident and share > 0.2 and other_filled <= 0.005 * other_size)
 
 
 def _find_pure_values(counts: Floats) -> list[int]:

@@ -16,6 +16,7 @@ from logitserve.training.solvers.training_set import TrainingSet
 from logitserve.training.validation.held_out import HeldOut
 
 _EVENTS_PER_TERM = 10
+_MIN_PLAUSIBLE_LOSS = 0.05  # of the baseline's log-loss. Tumor has 0.16.
 
 
 def check_class_sizes(dataset: Dataset, rows: TrainingSet) -> None:
@@ -54,6 +55,11 @@ def find_warnings(model: ModelArtifact, held_out: HeldOut, degrees_of_freedom: f
         )
     if not beats_baseline(model):
         warnings.append("On held-out rows the model is no better than the baseline. Do not rely on it.")
+    if model.metrics["log_loss"].value < _MIN_PLAUSIBLE_LOSS * model.baseline["log_loss"]:
+        warnings.append(
+            "On held-out rows the fields together give almost every label. If any of them is recorded afterwards, "
+            "or the label is computed from them, these metrics are too good: leave those fields out."
+        )
     if training.group_count is not None and training.group_count < FEW_CLUSTERS:
         warnings.append(
             f"The rows come from only {training.group_count} ids, so the standard errors are widened and approximate."

@@ -58,6 +58,7 @@ def replace_cells(column, *values):
         ({"b": replace_cells(TABLE.b, "absent", "< LOD")}, "censored", ["drop", "missing", "missing"]),
         ({"refund": np.where(TABLE.y, TABLE.a + 0.001, 0)}, "restates", ["drop", "keep"]),
         ({"cause": np.where(TABLE.y & (INDICES % 3 > 0), cycle_values("x", "z"), "")}, "blanks", ["drop", "keep"]),
+        ({"cause": np.where(TABLE.y & (INDICES % 3 == 0), "x", "")}, "one class only", ["drop", "keep"]),
         ({"y": cycle_values(*[0, 1] * 10, -1)}, "no real label", ["missing", "keep"]),
         ({"y": cycle_values(*["Ja", "Nein"] * 10, "offen")}, "no real label", ["missing", "keep"]),
         ({"y": cycle_values("benign", "malignant", "B", "M")}, "Spell each class", ["keep"]),

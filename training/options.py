@@ -139,6 +139,8 @@ class TrainingConfig(Options):
             given = dict.fromkeys(_THRESHOLD_OPTIONS) | given
         if other.terms not in (None, "linear"):
             given |= dict.fromkeys(_LINEAR_OPTIONS)
+        elif other.is_linear and self.terms is not None:
+            given["terms"] = "linear"
         return self.model_copy(update=given)
 
     def _list_given(self, names: tuple[str, ...]) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from logitserve.exceptions import InputError
-from logitserve.model.features import Floats, Integers
+from logitserve.model.features import MAX_MAGNITUDE, Floats, Integers
 from logitserve.model.ids import is_id_name
 from logitserve.training.data.dataset import Batch
 from logitserve.training.data.grouping import hash_values
@@ -31,7 +31,8 @@ def is_named_as_id(column: ColumnProfile) -> bool:
     if is_count or patterns.QUANTITY_NAME.fullmatch(name):
         return False
     if not patterns.SERIAL_NAME.fullmatch(name):
-        return column.distinct_count >= FEW and bool(patterns.PERSON_NAME.fullmatch(name))
+        is_flat = column.counts.max() <= max(0.15 * column.counts.sum(), 1.3 * column.rows_per_value)
+        return bool(is_flat and column.distinct_count >= FEW and patterns.PERSON_NAME.fullmatch(name))
     is_serial = is_even and (column.rows_per_value < FEW or values.max() > _LAST_YEAR)
     return column.distinct_count >= MANY and bool(is_serial or patterns.PERSON_NAME.fullmatch(name))
 
@@ -40,10 +41,13 @@ def is_named_as_code(column: ColumnProfile) -> bool:
     """Under `hospital`, ever fewer rows above 0 show a count of stays; and under `school`, 6 to 18 are years."""
     if not column.is_integer or column.distinct_count <= 2:
         return False
-    low = column.finite_values.min()
-    is_numbered = (low in (0, 1) and not column.is_tapered) or (low >= 100 and column.rows_per_value >= FEW)
-    is_kind = patterns.KIND_NAME.fullmatch(column.name) and not patterns.QUANTITY_NAME.fullmatch(column.name)
-    return bool(patterns.CODE_NAME.fullmatch(column.name) or (is_kind and is_numbered))
+    name, low, high = column.name, column.finite_values.min(), column.finite_values.max()
+    if patterns.CODE_NAME.fullmatch(name) or (patterns.TYPE_NAME.fullmatch(name) and low >= 0 and high <= MANY):
+        return True
+    is_flat = low in (0, 1) and not column.is_tapered
+    is_numbered = (is_flat or low == 1) if high <= 12 else (is_flat and "_" not in name)
+    is_code = is_numbered or (low >= 100 and column.rows_per_value >= FEW)
+    return bool(is_code and patterns.KIND_NAME.fullmatch(name) and not patterns.QUANTITY_NAME.fullmatch(name))
 
 
 def make_id_question(column: ColumnProfile) -> InputError:
@@ -57,7 +61,8 @@ def find_numbering(column: ColumnProfile, sample: Batch, index: int) -> str | No
     values = column.finite_values
     if not column.is_integer or column.distinct_count < FEW or patterns.QUANTITY_NAME.fullmatch(column.name):
         return None
-    if values.min() < 0 or (values % 5 == 0).mean() > 0.5:
+    # `checks` names an invalid cell first.
+    if values.min() < 0 or column.numbers.values.max() > MAX_MAGNITUDE or (values % 5 == 0).mean() > 0.5:
         return None
     is_long, is_assigned = _is_long(column), _is_assigned(column)
     if is_long or column.distinct_count >= MANY:
@@ -111,9 +116,10 @@ def _is_even(counts: Integers) -> bool:
 def _has_unordered_counts(column: ColumnProfile) -> bool:
     """A quantity's row counts rise and fall gradually, but for peaks at round numbers. Those of codes have no order."""
     values, counts = np.sort(column.finite_values), _sort_counts(column)
-    round_share = counts[(values > 0) & ((values % 5 == 0) | (values % 6 == 0))].sum() / counts[values > 0].sum()
+    is_round = (values[:, None] % [4, 5, 6] == 0).any(axis=1)
+    round_share = counts[is_round & (values > 0)].sum() / counts[values > 0].sum()
     is_named = patterns.KIND_NAME.fullmatch(column.name) or patterns.PERSON_NAME.fullmatch(column.name)
-    if column.rows_per_value < SEVERAL or not (is_named or (len(values) <= _MAX_CODE_COUNT and round_share < 0.6)):
+    if column.rows_per_value < SEVERAL or not (is_named or (len(values) <= _MAX_CODE_COUNT and round_share < 0.7)):
         return False
     counts = counts[1:-1]  # A censored quantity has a mode at either end.
     envelope = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])

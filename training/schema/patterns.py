@@ -7,22 +7,21 @@ import re
 
 from logitserve.model.ids import PERSON_WORDS, SERIAL_WORDS
 
+_TYPE_WORDS = "type|typ|tipo|тип|kind|category|categor[ií]a|class|status|group|segment"
+_POSTAL_WORDS = r"zip_?(code|\d)?|post(al)?_?code|plz|postleitzahl|code_postal|c[oó]digo_postal|pin_?code|fips|邮编"
 _KIND_WORDS = (
     "site|ward|shop|store|outlet|branch|cent(er|re)|clinic|hospital|region|district|county|country|state|province"
     "|city|town|village|zone|department|dept|location|facility|station|office|plant|neighbou?rhood|university"
     "|inst(itution)?|filiale|standort|bundesland|stadt|ville|ciudad|tienda|cidade|loja|città|город|регион|城市|地区|门店"
     r"|plan|product|brand|model|diagnosis|dx|icd_?\d*|procedure|job|occupation|title|school|team"
     "|company|course|channel|campaign|industry|sector|method|colou?r|naics|mcc|race|ethnicity|religion|marital"
-)
-# Unlike `hospital` or `product`, these never name a count.
-_CODE_WORDS = (
-    "type|typ|tipo|тип|kind|category|categor[ií]a|class|status|group|segment"
-    r"|zip_?(code|\d)?|post(al)?_?code|plz|postleitzahl|code_postal|c[oó]digo_postal|pin_?code|fips|邮编"
+    f"|{_TYPE_WORDS}|{_POSTAL_WORDS}"
 )
 _BOUND = r"(0|[1-9](\d{0,2}|[\d,.]{1,6}[019]))"  # of a band: small, or next to a round number
 
-KIND_NAME = re.compile(rf"(.+_)?({_KIND_WORDS}|{_CODE_WORDS})(_?(id|name|{SERIAL_WORDS}))?|(type|tipo|тип)_.+")
-CODE_NAME = re.compile(rf"(.+_)?({_CODE_WORDS}|code|({_KIND_WORDS}|{_CODE_WORDS})_?(id|{SERIAL_WORDS}))")
+KIND_NAME = re.compile(rf"(.+_)?({_KIND_WORDS})(_?(id|name|{SERIAL_WORDS}))?|(type|tipo|тип)_.+")
+CODE_NAME = re.compile(rf"(.+_)?({_POSTAL_WORDS}|code|({_KIND_WORDS})_?(id|{SERIAL_WORDS}))")
+TYPE_NAME = re.compile(rf"(.+_)?({_TYPE_WORDS})")  # Unlike `hospital` or `product`, these rarely name a count.
 PERSON_NAME = re.compile(
     rf"((no|nr|num|number)_)?({PERSON_WORDS})|(.+_)?({PERSON_WORDS})_?(name|id|{SERIAL_WORDS})|.+ed_(by|to)|p?id"
     "|full_?name|login|e_?mail(_address)?|фио|姓名|氏名"
@@ -38,7 +37,7 @@ SERIAL_NAME = re.compile(
 )
 QUANTITY_NAME = re.compile(
     r".*(income|salary|wage|amount|price|cost|value|revenue|sales|balance|budget|total|pop|gdp|asset|size|area|paid"
-    r"|distance|rank|year|month|week|day|hour|time|period).*|(.+_)?(age|count|t|yr|a[nñ]o|km)(_.+)?"
+    r"|distance|rank|year|month|week|day|hour|time|period).*|(.+_)?(age|count|t|yr|a[nñ]o)(_.+)?"
     r"|(no|nbr|num|number|n[uú]mero)_(of_.+|.+s)"
 )
 FREQUENCY_NAME = re.compile(r"n|(.+_)?(freq|frequency|counts?)|number|cases|total")
@@ -60,7 +59,7 @@ MEASURE = (
     rf"^\D*{_BOUND}\D{{0,2}}([-–_,]|to)\D{{0,2}}{_BOUND}\D*$|^(19|20)\d\d\W?[QHMW]\d\d?$"
     r"|^\W{0,2}(0|(0\.|[1-9])[\d.,]{0,6})([/']\d{1,3})?\W?(\p{L}[\p{L}\W]*)?$"
 )
-KIND = rf"(?i)(^|[\W_])({_KIND_WORDS}|{_CODE_WORDS}|level|cat|item|sku)($|[\W\d_])"
+KIND = rf"(?i)(^|[\W_])({_KIND_WORDS}|level|cat|item|sku)($|[\W\d_])"
 LEADING_ZERO = r"^0\d{3,}$"
 PLACEHOLDER = r"(?i)^([^\p{L}\p{N}]+|#.+|-?99+|unknown|missing|n\.a\.?|n\.?d\.?)$"
 FLAG = r"(?i)^([01](\.0)?|y(es)?|no?|true|false)$"

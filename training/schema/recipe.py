@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from logitserve.exceptions import InputError
-from logitserve.messages import Option
+from logitserve.messages import Message, Option
 from logitserve.model.artifact import ModelArtifact
 from logitserve.model.features import Feature, Number
 from logitserve.model.names import format_list, normalize_level, normalize_name
@@ -113,10 +113,13 @@ class Recipe:
         try:
             layout = match_columns(table, features, target or TARGET, self.spellings)
         except InputError as error:
-            lacks_target = error.problems[0].type == "missing_columns" and table.find_column(target or TARGET) is None
-            if lacks_target and (option := self._suggest_target(table)):
-                raise InputError(*error.problems, t"For the labels, pass {option}") from None
-            raise
+            problem = error.problems[0]
+            lacks_target = problem.type == "missing_columns" and table.find_column(target or TARGET) is None
+            if not lacks_target or (option := self._suggest_target(table)) is None:
+                raise
+            ends_with_option = not isinstance([part for part in problem.message.parts if part][-1], str)
+            message = Message(problem.message, " " if ends_with_option else " For the labels, pass ", t"{option}")
+            raise InputError(replace(problem, message=message)) from None
         index = table.require_column(target, "target") if target else table.find_column(TARGET)
         if index is None:
             raise InputError(

@@ -68,6 +68,7 @@ def test_a_useless_column_is_excluded_with_its_reason(name, values, reason):
         ("PolicyType", repeat_values({0: 1, 1: 60, 2: 50, 8: 5}), ["0", "1", "2", "8"]),
         ("zip", repeat_values({10001: 1, 22751: 60, "22751-1234": 5}), ["10001", "22751", "22751-1234"]),
         ("error_code", cycle_values(0, 404, 500), ["0", "404", "500"]),
+        ("race", repeat_values({1: 1, 2: 50, 3: 22, 4: 12, 5: 6}), ["1", "2", "3", "4", "5"]),
         ("region", cycle_values(0, 1, 2), ["0", "1", "2"]),
         ("c", cycle_values("AA", "Aa", "aa"), ["AA", "Aa", "aa"]),
         ("c", cycle_values("Male", "Male", "male", "MALE.", " Female "), ["Female", "Male"]),
@@ -86,6 +87,8 @@ def test_the_levels_of_a_category(name, values, levels):
     [
         ("days_in_hospital", INDICES % 9 + 1),
         ("campaign", np.random.default_rng(0).geometric(0.2, ROW_COUNT)),
+        ("length_of_segment", np.random.default_rng(0).integers(101, 5000, ROW_COUNT)),
+        ("students_per_class", INDICES % 33 + 8),
         ("km_to_store", INDICES % 50 + 1),
         ("hospital", cycle_values(*[0] * 30, 1, 1, 2)),
     ],

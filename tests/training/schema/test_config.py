@@ -66,6 +66,12 @@ def test_a_flag_replaces_the_threshold_rule_of_the_config():
     assert (model.threshold, model.artifact.training.l2) == (0.3, 1)
 
 
+@pytest.mark.parametrize(("keys", "flags"), [({"terms": "scorecard"}, {"l2": 1}), ({"l2": 1}, {"terms": "auto"})])
+def test_a_flag_that_replaces_the_kind_of_model_leaves_a_valid_config(keys, flags):
+    config = tomllib.loads(logitserve.inspect_table(TABLE, config={"target": "y", **keys}, **flags))
+    assert logitserve.train(TABLE, config=config).artifact.training.terms == flags.get("terms", "linear")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -61,9 +61,24 @@ def test_numbers_whose_row_counts_have_no_order_raise_a_question(codes):
     assert list_names(read_table(rng.permutation(codes.repeat(np.sort(row_counts))), 0)) == ["x", "c"]
 
 
-def test_peaks_at_round_numbers_are_no_codes():
-    months = np.array([3, 6, 7, 12, 13, 17, 24, 25, 36]).repeat([20, 150, 3, 300, 4, 3, 200, 5, 115])
-    assert list_names(read_table(np.random.default_rng(0).permutation(months), 0)) == ["x", "c"]
+@pytest.mark.parametrize(
+    ("numbers", "row_counts"),
+    [
+        ([3, 6, 7, 12, 13, 17, 24, 25, 36], [20, 150, 3, 300, 4, 3, 200, 5, 115]),
+        ([3, 4, 5, 6, 8], [8, 410, 6, 170, 206]),
+    ],
+)
+def test_peaks_at_round_numbers_are_no_codes(numbers, row_counts):
+    values = np.random.default_rng(0).permutation(np.repeat(numbers, row_counts))
+    assert list_names(read_table(values, 0)) == ["x", "c"]
+
+
+@pytest.mark.parametrize("cell", ["abc", "1e308"])
+def test_an_invalid_cell_is_named_before_any_question_about_ids(cell):
+    numbers = np.random.default_rng(0).integers(10**6, 10**7, ROW_COUNT).astype(object)
+    numbers[5] = cell
+    with pytest.raises(InputError, match=f'line 7: c is "{cell}"'):
+        read_table(numbers, 0)
 
 
 def test_amounts_that_a_few_similar_rows_share_are_a_quantity():

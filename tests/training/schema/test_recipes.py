@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -74,6 +75,12 @@ def test_an_unfinished_run_at_a_fixed_rate_is_stored_and_says_so():
     stored = Store.from_directory(Path("models")).load_versions("exam")[0]
     assert outcome.status == 1 and "has not converged" in outcome.err
     assert not stored.model.training.converged and "has not converged" in (stored.directory / "report.html").read_text()
+
+
+def test_one_line_of_options_names_the_features_and_the_target():
+    read_marks().rename(columns={"mark1": "Test 1", "mark2": "Test 2", "class": "result"}).to_csv("m.csv", index=False)
+    options = run_cli("train", "exam", "--data", "m.csv").err.rpartition("pass: ")[2]
+    assert run_cli("train", "exam", "--data", "m.csv", *shlex.split(options)).status == 0
 
 
 def test_an_unknown_label_is_located():

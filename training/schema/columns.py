@@ -115,9 +115,10 @@ def _find_code_evidence(column: ColumnProfile) -> str | None:
     later_parts = {part for cell in lists for part in cell[1:]}
     if not lists or any(len(set(cell)) < len(cell) for cell in lists):
         return None
-    if max(map(len, lists)) > 2 or (len(later_parts) > 1 and later_parts <= {cell[0] for cell in cells}):
+    is_long = max(map(len, lists)) > 2 and column.compute_share(r"^\d+,\d+$") < 0.9  # Otherwise it is a typo.
+    if is_long or (column.rows_per_value >= 3 and len(later_parts) > 1 and later_parts <= {c[0] for c in cells}):
         return "it holds lists of choices, such as 1,3"
-    if all(0 < first < second for first, second in lists) and (column.numbers.code_count or len(later_parts) > 1):
+    if all(len(c) == 2 and 0 < c[0] < c[1] for c in lists) and (column.numbers.code_count or len(later_parts) > 1):
         finding = f'holds "{lists[0][0]},{lists[0][1]}"'
         raise make_question(column.label, finding, category="that is a list of choices", keep="it is a decimal number")
     return None

@@ -116,7 +116,7 @@ def _is_even(counts: Integers) -> bool:
 def _has_unordered_counts(column: ColumnProfile) -> bool:
     """A quantity's row counts rise and fall gradually, but for peaks at round numbers. Those of codes have no order."""
     values, counts = np.sort(column.finite_values), _sort_counts(column)
-    is_round = (values[:, None] % [4, 5, 6] == 0).any(axis=1)
+    is_round = (values[:, None] % [4, 5, 6] == 0).any(axis=1)  # as sizes, amounts and months often are
     round_share = counts[is_round & (values > 0)].sum() / counts[values > 0].sum()
     is_named = patterns.KIND_NAME.fullmatch(column.name) or patterns.PERSON_NAME.fullmatch(column.name)
     if column.rows_per_value < SEVERAL or not (is_named or (len(values) <= _MAX_CODE_COUNT and round_share < 0.7)):

@@ -142,6 +142,8 @@ def _get_result(future: Future[Any]) -> Any:
         except TimeoutError:
             if future.status == "error":  # The task raised it.
                 raise
+            # After losing a worker, the scheduler may leave tasks queued until another one ends or is released.
+            future.client.submit(int, pure=False).release()
             idle_seconds = 0 if future.client.nthreads() else idle_seconds + _POLL_SECONDS
         except KilledWorker:
             raise ServiceUnavailableError(

@@ -1,6 +1,7 @@
 """On Dask, a table gives what it gives in one process."""
 
 import gzip
+import time
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -93,6 +94,15 @@ def test_an_invalid_address_is_named():
     Path("in.csv").write_text("mark1,mark2\n70,70\n")
     outcome = run_cli("score", "exam", "in.csv", "--scheduler", "nonsense://127.0.0.1:0")
     assert outcome.status == 2 and "--scheduler nonsense://" in outcome.err
+
+
+def test_tasks_that_stay_queued_beside_idle_workers_are_started(cluster, parts):
+    """The loss of a worker leaves the scheduler in this state only in a rare race, so the test sets it."""
+    with open_table(parts, SourceOptions(scheduler=cluster.address), []) as table:
+        caches = [table.batches.cache(sum_first_column) for _ in range(5)]  # Only numerous tasks are queued.
+        time.sleep(0.2)  # The scheduler releases the finished tasks meanwhile.
+        table.batches.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.idle_task_count.clear())
+        assert caches[0].reduce(int) == FRAME["mark1"].sum()
 
 
 def test_cached_batches_survive_the_loss_of_a_worker(cluster, parts):

@@ -17,7 +17,7 @@ class Options(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
     )
 
-    def override(self, other: Self) -> Self:
+    def apply_overrides(self, other: Self) -> Self:
         """These options, with each that was set in `other`."""
         return self.model_copy(update=other.model_dump(exclude_unset=True))
 

@@ -132,7 +132,7 @@ class TrainingConfig(Options):
             return 1 / (1 + self.cost_ratio)
         return 0.5 if self.threshold is None else self.threshold
 
-    def override(self, other: Self) -> Self:
+    def apply_overrides(self, other: Self) -> Self:
         """This configuration, with each option that was set in `other`."""
         given = other.model_dump(exclude_unset=True)
         if given.keys() & set(_THRESHOLD_OPTIONS):

@@ -46,7 +46,7 @@ def train(
     served = store.find_served(name)
     with open_dataset(name, settings, served, notify) as dataset:
         on_read(describe_dataset(dataset))
-        result = train_model(name, dataset, dataset.default_config.override(settings.training))
+        result = train_model(name, dataset, dataset.default_config.apply_overrides(settings.training))
     for warning in result.warnings:
         notify(Message("Warning: ", warning))
     check = partial(find_regressions, result, settings.training)

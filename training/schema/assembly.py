@@ -87,4 +87,5 @@ def _link_copies(columns: Integers, seed: int, batch: Batch) -> Integers:
 
 
 def _regroup_copies(link: partial[Integers], components: Components | None, batch: Batch) -> Batch:
-    return replace(batch, groups=link(batch)[:, 0] if components is None else components.find_groups(link(batch)))
+    links = link(batch)
+    return replace(batch, groups=links[:, 0] if components is None else components.find_groups(links))

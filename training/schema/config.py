@@ -58,7 +58,7 @@ def load_config(source: ConfigSource, data: Any, options: Mapping[str, Any]) -> 
     else:
         file = validate_keys(ConfigFile, _read_toml(Path(source)), os.fspath(source))
     flags, training, reading = parse_options(options, ColumnOptions, TrainingConfig, SourceOptions)
-    merged = _override(file, flags), _override(file, training), _override(file, reading)
+    merged = _merge_flags(file, flags), _merge_flags(file, training), _merge_flags(file, reading)
     return Config(file.data if data is None else data, *merged, file, flags)
 
 
@@ -90,7 +90,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     return keys
 
 
-def _override[T: Options](file: ConfigFile, flags: T) -> T:
+def _merge_flags[T: Options](file: ConfigFile, flags: T) -> T:
     base = flags.model_validate(file.model_dump(include=set(type(flags).model_fields), exclude_unset=True))
     lists = {key: getattr(base, key) + value for key, value in flags if value and isinstance(value, list)}
-    return base.override(flags.model_copy(update=lists))
+    return base.apply_overrides(flags.model_copy(update=lists))

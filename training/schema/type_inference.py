@@ -111,26 +111,33 @@ def infer_dataset(table: Table, config: Config, served: ModelArtifact | None) ->
     )
 
 
-def infer_schema(
-    table: Table, config: Config, served: ModelArtifact | None, ids: Mapping[int, ColumnType] | None = None
-) -> Schema:
-    """A retrain inherits from `served`. `ids` are the columns that an earlier attempt found to be ids."""
+def infer_schema(table: Table, config: Config, served: ModelArtifact | None) -> Schema:
+    """A retrain inherits from `served`, so that one blank fewer does not break callers."""
     roles = resolve_roles(table, config, table.require_column(config.options.target or "", "target"))
     problems: list[Problem] = []
     served_positive = served.positive if served else None
     find_classes = partial(infer_classes, table, roles, config.options.positive, served_positive, problems)
     rows, columns, notes = profile_table(table, roles, find_classes, config.training.seed)
-    schema = Schema(rows, columns, problems)
-    schema.notes[roles.target] = notes
-    _infer_types(schema, ids or {})
+    profiled = Schema(rows, columns, problems)
+    profiled.notes[roles.target] = notes
+    return _read_columns(table, config, {f.name: f for f in served.features} if served else {}, profiled, {})
+
+
+def _read_columns(
+    table: Table, config: Config, served: Mapping[str, Feature], profiled: Schema, ids: Mapping[int, ColumnType]
+) -> Schema:
+    """A copy of `profiled`, with its features. `ids` are the columns that an earlier attempt found to be ids."""
+    problems = [*profiled.problems]
+    schema = Schema(profiled.rows, profiled.columns, problems, profiled.notes.copy())
+    _infer_types(schema, ids)
     with schema.collect_problems():
         schema.rows = select_ids(table, schema.rows, schema.select_columns("id"))
-    _build_features(schema, table, config, {feature.name: feature for feature in served.features} if served else {})
+    _build_features(schema, table, config, served)
     if not schema.rows.features:
         return schema
     sample, batches = decode_table(table, schema.rows)
-    if (found := _find_numbered_ids(schema, sample)) and ids is None:
-        return infer_schema(table, config, served, found)
+    if (found := _find_numbered_ids(schema, sample)) and not ids:
+        return _read_columns(table, config, served, profiled, found)
     schema.set_features(add_special_codes(schema.rows, sample))
     schema.dataset, totals = build_dataset(schema.rows, sample, batches)
     schema.rows = replace(schema.rows, features=dict(zip(schema.rows.features, schema.dataset.features, strict=True)))

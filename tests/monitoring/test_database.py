@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
@@ -50,6 +51,34 @@ def test_replicas_that_start_together_create_one_schema(any_log):
     with ThreadPoolExecutor(4) as executor:
         list(executor.map(create_log, [any_log] * 4))
     assert run_sql(any_log, "SELECT version FROM logitserve_schema") == [(2,)]
+
+
+def test_switching_to_a_write_ahead_log_waits_for_another_writer(sqlite_log):
+    create_log(sqlite_log)
+    with closing(sqlite3.connect(sqlite_log, check_same_thread=False)) as writer:
+        writer.executescript("PRAGMA journal_mode = DELETE; BEGIN IMMEDIATE")
+        timer = threading.Timer(0.3, writer.rollback)
+        timer.start()
+        try:
+            create_log(sqlite_log)
+        finally:
+            timer.join()
+    assert run_sql(sqlite_log, "PRAGMA journal_mode") == [("wal",)]
+
+
+def test_the_replica_that_creates_the_file_keeps_the_write_ahead_log_of_a_faster_one(sqlite_log, monkeypatch):
+    touch, inodes = Path.touch, {}
+    with closing(Database(sqlite_log, create=True)) as faster, closing(Database(sqlite_log, create=True)) as creator:
+
+        def touch_then_write(*arguments, **keywords):
+            touch(*arguments, **keywords)
+            faster.insert_predictions("faster", 1, [make_row("x")])
+            inodes.update({path: path.stat().st_ino for path in Path().glob("log.db-*")})
+
+        monkeypatch.setattr(Path, "touch", touch_then_write)
+        creator.insert_predictions("creator", 1, [make_row("y")])
+        assert len(inodes) == 2 and {path: path.stat().st_ino for path in inodes} == inodes
+    assert run_sql(sqlite_log, "SELECT id FROM predictions ORDER BY key") == [("x",), ("y",)]
 
 
 def test_a_newer_schema_is_rejected(any_log):

@@ -59,6 +59,21 @@ def test_a_file_that_is_moved_while_serving_holds_every_row(sqlite_log, is_kille
         assert count_rows(sqlite_log) == [0, 0]
 
 
+def test_a_new_log_is_separate_from_a_moved_one_that_is_still_served(sqlite_log):
+    with serve(prediction_log=sqlite_log) as server:
+        Path(sqlite_log).rename("archive.db")
+        predict_ids(server, ["old"])
+        wait_until(lambda: server.read_log(WRITE_FAILED))
+        old_inode = (wal_index := Path(f"{sqlite_log}-shm")).stat().st_ino
+        with closing(prepare_database(sqlite_log)) as database:
+            write_ids(database, ["new"])
+            assert wal_index.stat().st_ino != old_inode
+            server.process.terminate()
+            server.process.wait(20)
+    assert run_sql("archive.db", "SELECT id FROM predictions") == [("old",)]
+    assert run_sql(sqlite_log, "SELECT id FROM predictions") == [("new",)]
+
+
 def test_a_write_ahead_log_that_stayed_behind_is_not_discarded(sqlite_log, monkeypatch):
     monkeypatch.setattr(sqlite, "_LOCK_TIMEOUT_SECONDS", 0.1)
     database = prepare_database(sqlite_log)

@@ -7,7 +7,7 @@ also checkpointed: copied into the database file.
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,14 @@ class SqliteBackend(Backend):
         """A statement waits for nothing but a lock, which has its own timeout."""
 
     def lock_schema(self, connection: sa.Connection) -> None:
+        """A new file would share a WAL and its index with the users of a moved file, so those two are deleted.
+
+        Only under the lock is it certain that no replica has begun to use them for the new file.
+        """
         connection.exec_driver_sql("BEGIN IMMEDIATE")
+        if not self._path.stat().st_size:
+            for suffix in ("wal", "shm"):
+                self._get_side_file(suffix).unlink(missing_ok=True)
 
     def replace_primary_key(self, connection: sa.Connection, table: sa.Table) -> None:
         """SQLite cannot alter a key, so the table is rebuilt."""
@@ -78,13 +85,24 @@ class SqliteBackend(Backend):
         """SQLite gives the WAL the permissions of the database file."""
         if not self._has_moved():
             self._path.chmod(_OWNER_ONLY)
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+        def switch_to_wal() -> bool:
+            try:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            except sa.exc.OperationalError as error:
+                if _get_primary_code(error.orig) != sqlite3.SQLITE_BUSY:
+                    raise
+                return False
+            return True
+
+        if not _retry_until_timeout(switch_to_wal):
+            raise DatabaseUnavailableError(f"The prediction log {self.location} is unavailable: database is locked.")
 
     def handle_error(self, error: Exception) -> StorageError:
         subject = f"The prediction log {self.location}"
         if isinstance(error, sqlite3.DataError | sqlite3.IntegrityError):  # Their messages may quote the row.
             return RowsRejectedError(f"{subject} rejected a row: {type(error).__name__}.")
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _TRANSIENT_CODES:
+        if _get_primary_code(error) in _TRANSIENT_CODES:
             return DatabaseUnavailableError(f"{subject} is unavailable: {error}.")
         return StorageError(f"{subject} cannot be used: {getattr(error, 'strerror', error)}.")
 
@@ -106,8 +124,8 @@ class SqliteBackend(Backend):
             super().close()
 
     def _create_file(self) -> None:
-        """SQLite would discard a WAL that it finds beside a new file, and share the WAL's index with its old users."""
-        wal_path, index_path = (Path(f"{self._path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
+        """SQLite would discard a WAL that it finds beside a new file."""
+        wal_path = self._get_side_file("wal")
         if wal_path.exists() and wal_path.stat().st_size and not self._path.exists():
             raise StorageError(
                 f"The prediction log {self.location} is absent, but {wal_path} may hold its last rows. If you moved "
@@ -115,8 +133,9 @@ class SqliteBackend(Backend):
             )
         with suppress(FileExistsError):
             self._path.touch(_OWNER_ONLY, exist_ok=False)
-            wal_path.unlink(missing_ok=True)
-            index_path.unlink(missing_ok=True)
+
+    def _get_side_file(self, suffix: str) -> Path:
+        return Path(f"{self._path.resolve()}-{suffix}")
 
     def _has_moved(self) -> bool:
         try:
@@ -143,17 +162,28 @@ class SqliteBackend(Backend):
             )
 
     def _empty_wal(self) -> bool:
-        """Return whether it succeeded. SQLite waits for readers, but not for another checkpoint."""
-        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
+        """Return whether it succeeded."""
         with self.engine.connect() as connection:
-            while is_blocked := connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
-                if time.monotonic() > deadline:
-                    break
-                time.sleep(0.05)
-        return not is_blocked
+            return _retry_until_timeout(
+                lambda: not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy
+            )
 
     @staticmethod
     def _configure_connection(connection: Any, _: object) -> None:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute("PRAGMA wal_autocheckpoint = 1")
+
+
+def _get_primary_code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _retry_until_timeout(attempt: Callable[[], bool]) -> bool:
+    """SQLite's own timeout does not apply where a checkpoint meets another, or a switch to WAL mode meets a writer."""
+    deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
+    while not attempt():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

@@ -203,7 +203,7 @@ def test_counts_recalibrate_as_their_rows_and_copies_of_an_id_add_no_precision(b
 
 
 def test_a_bundled_model_is_recalibrated_and_keeps_its_sensitivity():
-    model = logitserve.load_model("tumor").recalibrate(ROOT / "training/data/tumor.csv", method="slope")
+    model = logitserve.load_model("tumor").recalibrate(pd.read_csv(ROOT / "training/data/tumor.csv"), method="slope")
     assert model.metrics["sensitivity"]["value"] == pytest.approx(0.98, abs=0.01)
     assert logitserve.load_model("tumor", model.save("store"), "store").threshold == model.threshold
 
@@ -215,6 +215,14 @@ def test_an_imported_model_is_recalibrated(population):
     result = model.evaluate(population, target="y")
     assert (result["calibration"]["verdict"], result["drift"]["x"]["verdict"]) == ("calibrated", "stable")
     assert logitserve.load_model(model.name, model.save()).metrics == model.metrics
+
+
+def test_the_training_file_cannot_recalibrate_but_that_of_a_recalibration_can_again(balanced_table):
+    balanced_table[::4].to_csv("rows.csv", index=False)
+    train("rows.csv").save("models")
+    outcome = run_cli("recalibrate", "m", "rows.csv")
+    assert outcome.status == 2 and "rows.csv is the table that m was trained on" in outcome.err
+    assert [run_recalibrate(balanced_table[1::4], "--method", each).status for each in ("intercept", "slope")] == [0, 0]
 
 
 def test_a_table_that_cannot_recalibrate_gets_an_error_with_its_cause(parent):

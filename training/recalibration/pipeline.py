@@ -76,6 +76,13 @@ def recalibrate_model(
         raise InputError(f"Recalibration is for two classes, but {parent.name} has {len(parent.classes)}. Retrain it.")
     with open_labelled_table(source, parent, options.target, reading, format_options) as (table, reader):
         scored = table.batches.reduce(partial(_score_batch, reader), description="Reading", uses_threads=True)
+    provenance = create_provenance(source, parent_version)
+    training_digest = parent.provenance.data_sha256 if parent.training and not parent.recalibration else None
+    if training_digest and provenance.data_sha256 == training_digest:
+        raise InputError(
+            f"{table.source} is the table that {parent.name} was trained on, so none of its rows can be held out. "
+            "Recalibrate on other rows, from the population that the model will meet."
+        )
     if not scored.row_count:
         raise InputError(f"{table.source} has no row that can be scored. {scored.first_error or ''}".strip())
     if reader.match_spelling(scored.label_counts, table.source) is None:
@@ -106,7 +113,6 @@ def recalibrate_model(
         group_count=len(np.unique(rows.groups)) if is_clustered else None,
         folds=FOLD_COUNT,
     )
-    provenance = create_provenance(source, parent_version)
     artifact = _apply_correction(parent, correction, held_out, scored).model_copy(
         update={"trained_at": datetime.now(UTC), "provenance": provenance, "recalibration": summary}
     )

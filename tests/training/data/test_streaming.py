@@ -16,7 +16,7 @@ from logitserve.tables.cluster import DistributedBatches
 from logitserve.training.data import sampling
 from logitserve.training.data.dataset import Batch
 from tests.tables.cluster import start_cluster
-from tests.training.schema.tables import open_source
+from tests.training.schema.tables import make_visits, open_source
 
 ROW_COUNT = 3000
 
@@ -76,6 +76,16 @@ def test_streamed_in_memory_and_distributed_fits_agree_also_if_a_worker_is_kille
         recovered = fit_coefficients(directory, scheduler=cluster.address, on_read=count_solver_passes)
     np.testing.assert_allclose([distributed, recovered], [expected, expected], rtol=0, atol=1e-8)
     assert pass_count > 3
+
+
+def test_dates_give_the_same_model_on_dask(small_sample):
+    directory = write_partitions(pl.from_pandas(make_visits(ROW_COUNT)).cast({"visit": pl.String}), "parts", 4)
+    options = {"target": "y", "date": ["booked", "visit"], "terms": "linear", "notify": list}
+    with start_cluster() as cluster:
+        distributed = logitserve.train(directory, scheduler=cluster.address, **options).artifact
+    expected = logitserve.train(directory, **options).artifact
+    assert "days(booked,visit)" in [each.name for each in distributed.encoding.derived]
+    np.testing.assert_allclose(distributed.weights, expected.weights, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("max_sample_rows", [1000, ROW_COUNT])

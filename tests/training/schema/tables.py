@@ -1,6 +1,7 @@
 """Small tables with one column under test, and the dataset that training makes of them."""
 
 import numpy as np
+import pandas as pd
 
 from logitserve.training.loading import open_dataset
 from logitserve.training.schema.config import load_config
@@ -45,3 +46,13 @@ def list_names(dataset):
 
 def join_notes(dataset):
     return " ".join(map(str, dataset.notes))
+
+
+def make_visits(row_count=800, seed=0, effect=1.0):
+    """The log-odds rise with the days from a booking to its visit."""
+    rng = np.random.default_rng(seed)
+    booked = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 10**8, row_count), "s")
+    days, x = rng.integers(0, 60, row_count), rng.normal(size=row_count).round(2)
+    labels = rng.logistic(size=row_count) < x + effect * (days - 30) / 12
+    visit = booked.normalize() + pd.to_timedelta(days, "D")
+    return pd.DataFrame({"booked": booked, "visit": visit, "x": x, "y": labels.astype(int)})

@@ -8,19 +8,17 @@ import pytest
 
 import logitserve
 from logitserve.exceptions import InputError
-from tests.training.schema.tables import INDICES, cycle_values, join_notes, list_names, read_columns, read_csv
+from tests.training.schema.tables import (
+    INDICES,
+    cycle_values,
+    join_notes,
+    list_names,
+    make_visits,
+    read_columns,
+    read_csv,
+)
 
 DATES = ["booked", "visit"]
-
-
-def make_visits(row_count=800, seed=0, effect=1.0):
-    """The log-odds rise with the days from a booking to its visit."""
-    rng = np.random.default_rng(seed)
-    booked = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 10**8, row_count), "s")
-    days, x = rng.integers(0, 60, row_count), rng.normal(size=row_count).round(2)
-    labels = rng.logistic(size=row_count) < x + effect * (days - 30) / 12
-    visit = booked.normalize() + pd.to_timedelta(days, "D")
-    return pd.DataFrame({"booked": booked, "visit": visit, "x": x, "y": labels.astype(int)})
 
 
 def test_a_date_is_used_only_when_asked_for_and_the_hint_says_what_it_adds():

@@ -53,9 +53,11 @@ def _run_one_worker(settings: Settings, listener: socket.socket) -> None:
     config = _build_config(settings, lambda: _configure_process(service, app))  # It sets up logging for the app.
     service, app = _create_app(settings)
     _log_address(listener)
-    # uvicorn raises the signal again once it has shut down, and a clean stop is exit status 0.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # For a signal that precedes uvicorn's own handler. And uvicorn raises the signal again once it has shut down,
+    # although a clean stop is exit status 0.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    server.run([listener])
 
 
 def _run_several_workers(settings: Settings, listener: socket.socket) -> None:
@@ -127,14 +129,16 @@ def _stop_after_supervisor() -> None:
 
 def _configure_process(service: Service, app: ASGIApp) -> ASGIApp:
     """uvicorn calls this after it has installed its own signal handlers."""
-    handle_exit = signal.getsignal(signal.SIGTERM)
-    assert callable(handle_exit)
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    assert isinstance(server, uvicorn.Server)
 
     def start_draining(number: int, frame: FrameType | None) -> None:
         service.is_draining = True
-        handle_exit(number, frame)
+        server.handle_exit(number, frame)
 
     signal.signal(signal.SIGTERM, start_draining)
+    if server.should_exit:  # The signal arrived while the models were loading.
+        service.is_draining = True
     gc.set_threshold(20_000)  # A batch makes thousands of objects at once, none of them in a cycle.
     sys.setswitchinterval(0.001)  # While a thread works, the event loop waits this long after each system call.
     _configure_allocator()

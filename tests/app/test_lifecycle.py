@@ -5,13 +5,25 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
 from logitserve.store.versions import Store
 from tests.support.commands import LOGITSERVE, ROOT, build_environment
 from tests.support.samples import MARKS
-from tests.support.servers import find_free_port, generate_traffic, run_nginx, serve, wait_until
+from tests.support.servers import find_free_port, generate_traffic, run_nginx, serve, spawn_process, wait_until
+
+# The service, which receives SIGTERM just before uvicorn installs its signal handlers.
+EARLY_SIGTERM_SCRIPT = """
+import signal, sys, uvicorn
+from logitserve.cli.main import run_process
+
+run = uvicorn.Server.run
+uvicorn.Server.run = lambda *arguments: signal.raise_signal(signal.SIGTERM) or run(*arguments)
+sys.argv[1:] = ["serve"]
+run_process()
+"""
 
 
 def get_startup_error(**settings):
@@ -22,18 +34,37 @@ def get_startup_error(**settings):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_on_sigterm_readiness_falls_and_a_request_in_flight_finishes(workers):
-    body = json.dumps(MARKS).encode()
-    with serve(workers=workers, drain_seconds=1) as server, server.connect() as connection:
-        connection.sendall(b"POST /predict/exam HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body))
+def test_on_sigterm_readiness_falls_and_predictions_go_on(workers):
+    with serve(workers=workers, drain_seconds=600) as server:
         server.process.terminate()
-        wait_until(lambda: server.client.get("/health/ready").status_code == 503, timeout=10)
+        wait_until(lambda: server.client.get("/health/ready").status_code == 503)
+        assert httpx.post(f"{server.url}/predict/exam", json=MARKS, timeout=30).is_success
+        server.process.kill()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_on_sigterm_a_request_in_flight_finishes(workers):
+    body = json.dumps(MARKS).encode()
+    head = b"POST /predict/exam HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+    with serve(workers=workers) as server, server.connect() as connection:
+        connection.sendall(head % len(body))
+        assert connection.recv(12) == b"HTTP/1.1 100"
+        server.process.terminate()
         wait_until(lambda: is_refusing_connections(server))
         assert server.process.poll() is None
         connection.sendall(body)
         with connection.makefile("rb") as response:
             assert b'"prediction":"pass"' in response.read()
         assert server.process.wait(20) == 0
+
+
+def test_a_sigterm_during_start_up_is_not_lost():
+    port = find_free_port()
+    environment = build_environment(port=port, drain_seconds=600)
+    with spawn_process([sys.executable, "-c", EARLY_SIGTERM_SCRIPT], env=environment) as process:
+        response = wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/health/ready"))
+        process.kill()
+    assert response.status_code == 503 and "shutting down" in response.text
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -90,7 +121,7 @@ def test_workers_stop_when_their_supervisor_is_killed():
         workers = server.list_workers()
         server.process.kill()
         wait_until(lambda: not any(map(is_running, workers)))
-        assert is_refusing_connections(server)
+        wait_until(lambda: is_refusing_connections(server))  # A worker's threads may outlive its main thread.
 
 
 def is_running(process):
@@ -104,4 +135,6 @@ def is_refusing_connections(server):
         server.connect().close()
     except ConnectionRefusedError:
         return True
+    except ConnectionResetError:  # The listener closed while this connection was in its backlog.
+        pass
     return False

@@ -1,5 +1,6 @@
 """Real processes on loopback: the service, and nginx in front of it."""
 
+import atexit
 import json
 import os
 import re
@@ -35,8 +36,15 @@ def wait_until(condition, timeout=30):
 
 
 def find_free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """The port stays bound until this process exits, so that the kernel assigns it to no other test's server.
+
+    It refuses connections, and a server that sets SO_REUSEADDR can listen on it.
+    """
+    reservation = socket.socket()
+    atexit.register(reservation.close)
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation.getsockname()[1]
 
 
 def sum_samples(exposition, name, **labels):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
@@ -65,6 +66,20 @@ def test_a_small_body_that_needs_much_work_is_divided_into_steps(
     assert post_and_count_turns(app, "/predict/exam/batch", [MARKS] * len(rows))[1] < 10
 
 
+def test_single_rows_are_served_during_a_batch(monkeypatch):
+    monkeypatch.setattr(time_slice, "SLICE_SECONDS", 0)
+    app, rows = create_app(Settings()), [MARKS | {"mark1": -1}] * 20_000
+
+    async def check():
+        async with open_client(app) as client:
+            batch = asyncio.create_task(client.post("/predict/exam/batch", json=rows))
+            for _ in range(10):
+                assert (await client.post("/predict/exam", json=MARKS)).is_success and not batch.done()
+            assert (await batch).headers["x-failed-rows"] == "20000"
+
+    asyncio.run(check())
+
+
 def test_a_model_without_a_covariance_has_no_intervals(directory):
     store_wide_model(directory, 1, 2)
     app, tensor = (
@@ -89,7 +104,7 @@ def test_a_response_is_limited_in_size():
 
 
 def test_unread_responses_stop_batches_until_they_time_out():
-    app = create_app(Settings(body_seconds=1))
+    app = create_app(Settings(body_seconds=3600))
     app.state.service.capacity.max_response_bytes = 1_000_000
     is_blocked = asyncio.Semaphore(0)
 
@@ -104,14 +119,15 @@ def test_unread_responses_stop_batches_until_they_time_out():
         await send({"type": "http.response.body"})
 
     async def check():
-        async with open_client(app) as client, open_client(serve_without_reading) as stalled, asyncio.timeout(30):
+        async with open_client(app) as client, open_client(serve_without_reading) as stalled:
             unread = asyncio.gather(*(stalled.post("/predict/exam/batch", json=[MARKS] * 4000) for _ in range(2)))
-            await is_blocked.acquire()
-            await is_blocked.acquire()
+            for _ in range(2):
+                await asyncio.wait_for(is_blocked.acquire(), 30)
             assert (await client.post("/predict/exam/batch", json=[MARKS])).headers["retry-after"] == "1"
             assert (await client.post("/predict/exam", json=MARKS)).is_success
             assert (await client.get("/health/live")).is_success
-            await unread
+            asyncio.get_running_loop().time = lambda: time.monotonic() + 3600
+            await asyncio.wait_for(unread, 30)
             assert (await client.post("/predict/exam/batch", json=[MARKS])).is_success
 
     asyncio.run(check())

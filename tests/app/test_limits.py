@@ -1,33 +1,45 @@
 """Limits on the size and the time of a request, a response and a connection."""
 
+import asyncio
 import gzip
 import io
 import json
 import resource
+import select
 import socket
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from http.client import HTTPResponse, parse_headers
+from http.client import HTTPResponse
+from unittest.mock import Mock
 
 import httpx
 import openpyxl
 import psutil
 import pytest
+import uvicorn
+from uvicorn.server import ServerState
 
-from logitserve.app.server.connections import MAX_CONNECTIONS, MAX_PIPELINED_REQUESTS
+from logitserve.app.server.connections import MAX_CONNECTIONS, MAX_PIPELINED_REQUESTS, LimitedProtocol
 from tests.support.commands import LOGITSERVE
 from tests.support.samples import MARKS, XLSX
 from tests.support.servers import serve, wait_until
 
 BATCH, CSV = "/predict/exam/batch", {"Content-Type": "text/csv"}
+EXPECT_CONTINUE, CONTINUE = "Expect: 100-continue\r\n", b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 @pytest.fixture(scope="module")
 def strict():
-    timeouts = {"body_seconds": 2, "header_seconds": 0.5, "keep_alive_seconds": 2}
-    with serve(max_rows=10, max_batch_bytes=1_000_000, max_waiting=1, default_model="exam", **timeouts) as server:
+    with serve(max_rows=10, max_batch_bytes=1_000_000, max_waiting=1, default_model="exam") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def timeout_server():
+    """For tests that wait for a timeout. In any other test, a busy machine would reach one by accident."""
+    with serve(max_waiting=1, body_seconds=1, header_seconds=0.5) as server:
         yield server
 
 
@@ -36,6 +48,13 @@ def start_request(server, path, length, body=b"[", headers=""):
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {length}\r\n\r\n"
     connection.sendall(head.encode() + body)
     return connection
+
+
+def start_admitted_requests(server, stack, *requests):
+    """Each of `requests` is a path and a length. The service has admitted them all, and waits for their bodies."""
+    connections = [stack.enter_context(start_request(server, *each, b"", EXPECT_CONTINUE)) for each in requests]
+    assert {connection.recv(len(CONTINUE)) for connection in connections} == {CONTINUE}
+    return connections
 
 
 def read_until_closed(connection):
@@ -87,24 +106,27 @@ def test_a_small_workbook_that_is_large_once_read_is_rejected(strict):
         assert strict.client.post(BATCH, content=file.getvalue(), headers={"Content-Type": XLSX}).status_code == 413
 
 
-def test_slow_bodies_time_out_and_only_so_many_large_ones_wait(strict):
+def test_only_so_many_large_bodies_wait(strict):
     large = json.dumps([MARKS]).ljust(600_000)
     with ExitStack() as stack:
-        requests = [(BATCH, 900_000), (BATCH, 900_000), ("/predict/exam", 100)]
-        slow = [stack.enter_context(start_request(strict, *each, b"", "Expect: 100-continue\r\n")) for each in requests]
-        assert [connection.recv(1000)[:12] for connection in slow] == [b"HTTP/1.1 100"] * 3  # so they are admitted
+        start_admitted_requests(strict, stack, (BATCH, 900_000), (BATCH, 900_000))
         assert strict.client.post(BATCH, content=large).headers["retry-after"] == "1"
         assert strict.client.post(BATCH, json=[MARKS]).status_code == 200
+    wait_until(lambda: strict.client.post(BATCH, content=large).status_code == 200)
+
+
+def test_slow_bodies_time_out_and_release_their_capacity(timeout_server):
+    large_requests = [(BATCH, 900_000)] * 2
+    with ExitStack() as stack:
+        slow = start_admitted_requests(timeout_server, stack, *large_requests, ("/predict/exam", 100))
         assert [connection.recv(12) for connection in slow] == [b"HTTP/1.1 408"] * 3
-    assert strict.client.post(BATCH, content=large).status_code == 200
+        start_admitted_requests(timeout_server, stack, *large_requests)
 
 
 def test_large_bodies_wait_for_memory_instead_of_failing():
     body = json.dumps([MARKS]).ljust(600_000).encode()
     with serve(max_batch_bytes=len(body)) as server, ExitStack() as stack, ThreadPoolExecutor(17) as pool:
-        head = (server, BATCH, len(body), b"", "Expect: 100-continue\r\n")
-        connections = [stack.enter_context(start_request(*head)) for _ in range(17)]
-        assert {connection.recv(1000)[:12] for connection in connections} == {b"HTTP/1.1 100"}
+        connections = start_admitted_requests(server, stack, *[(BATCH, len(body))] * 17)
         assert server.client.post(BATCH, content=body).status_code == 503
         for connection in connections:
             connection.sendall(body[:1000])
@@ -113,10 +135,17 @@ def test_large_bodies_wait_for_memory_instead_of_failing():
 
 
 def test_small_bodies_that_wait_are_limited_in_total(strict):
+    start = json.dumps([MARKS]).ljust(499_999).encode()
     with ExitStack() as stack:
-        connections = [stack.enter_context(start_request(strict, BATCH, 500_000, b" " * 499_999)) for _ in range(10)]
+        connections = [stack.enter_context(start_request(strict, BATCH, 500_000, start)) for _ in range(10)]
+        poller = select.poll()
+        for connection in connections:
+            poller.register(connection, select.POLLIN)
+        wait_until(lambda: len(poller.poll(0)) >= 2)  # The limit has room for eight.
+        for connection in connections:
+            connection.sendall(b" ")
         statuses = [connection.recv(12)[-3:] for connection in connections]
-    assert set(statuses) == {b"408", b"503"} and statuses.count(b"408") <= 8
+    assert set(statuses) == {b"200", b"503"} and statuses.count(b"200") <= 8
 
 
 def test_headers_are_limited_in_size(strict):
@@ -138,10 +167,10 @@ def test_a_header_that_never_ends_is_not_buffered(server, start):
 
 
 @pytest.mark.parametrize("is_separate", [False, True])
-def test_an_empty_line_after_a_body_is_ignored(strict, is_separate):
+def test_an_empty_line_after_a_body_is_ignored(timeout_server, is_separate):
     body = json.dumps(MARKS).encode()
     request = b"POST /predict/exam HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
-    with strict.connect() as connection:
+    with timeout_server.connect() as connection:
         for delay in (0.7 * is_separate, 0):  # longer than the header timeout
             connection.sendall(request if is_separate else request + b"\r\n")
             (response := HTTPResponse(connection)).begin()
@@ -159,8 +188,8 @@ def test_too_many_pipelined_requests_close_the_connection_after_the_current_resp
 
 
 @pytest.mark.parametrize("previous_request", [b"", b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n"])
-def test_headers_are_limited_in_time(strict, previous_request):
-    with strict.connect() as connection:
+def test_headers_are_limited_in_time(timeout_server, previous_request):
+    with timeout_server.connect() as connection:
         if previous_request:
             connection.sendall(previous_request)
             assert connection.recv(1000).startswith(b"HTTP/1.1 200")
@@ -171,8 +200,12 @@ def test_headers_are_limited_in_time(strict, previous_request):
                 time.sleep(0.05)
 
 
-def test_idle_connections_are_closed(strict):
-    with strict.connect() as silent, start_request(strict, "/predict/unknown", 100) as rejected:
+def test_idle_connections_are_closed():
+    with (
+        serve(header_seconds=0.5, keep_alive_seconds=2) as server,
+        server.connect() as silent,
+        start_request(server, "/predict/unknown", 100) as rejected,
+    ):
         (response := HTTPResponse(rejected)).begin()
         assert response.status == 404 and response.read()
         rejected.sendall(b" " * 99)  # The rest of a body that the response did not wait for.
@@ -202,34 +235,44 @@ def test_slow_bodies_past_the_connection_limit_do_not_exclude_a_probe():
         probe = stack.enter_context(server.connect())
         for _ in range(10):
             stack.enter_context(start_request(server, "/predict/exam", 100, b"{"))
-        assert httpx.get(f"{server.url}/health/live").is_success  # Every earlier connection is accepted by now.
+        assert httpx.get(f"{server.url}/health/live", timeout=30).is_success  # All earlier ones are accepted by now.
         probe.sendall(b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert probe.recv(12) == b"HTTP/1.1 200"
         assert psutil.Process(server.process.pid).num_fds() < MAX_CONNECTIONS + 50
 
 
-def test_a_connection_whose_responses_are_not_read_is_closed(strict):
+def test_a_connection_whose_responses_are_not_read_is_closed(timeout_server):
     def list_client_ports():
-        return [each.raddr.port for each in psutil.Process(strict.process.pid).net_connections() if each.raddr]
+        connections = psutil.Process(timeout_server.process.pid).net_connections()
+        return [each.raddr.port for each in connections if each.raddr]
 
-    with strict.connect() as connection:
+    with timeout_server.connect() as connection:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         connection.sendall(b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 20)
         assert connection.recv(12) == b"HTTP/1.1 200"
         wait_until(lambda: connection.getsockname()[1] not in list_client_ports())
-    assert not [line for line in strict.read_log() if line["level"] == "ERROR"]
+    assert not [line for line in timeout_server.read_log() if line["level"] == "ERROR"]
 
 
-def test_a_client_that_resumes_reading_keeps_its_connection(strict):
-    with strict.connect() as connection, connection.makefile("rb") as stream:
-        connection.sendall(b"GET /static/swagger-ui-bundle.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 8)
-        time.sleep(0.5)  # The socket's buffers fill, which starts the write timeout of 2 seconds.
-        for index in range(13):
-            if index >= 8:
-                time.sleep(0.5)
-                connection.sendall(b"GET /health/live HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            assert stream.readline().startswith(b"HTTP/1.1 200")
-            stream.read(int(parse_headers(stream)["content-length"]))
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_client_keeps_its_connection_only_if_it_resumes_reading(is_resumed):
+    """With a real socket, the client would have to resume within the timeout, which no test can ensure."""
+    transport, config = (
+        Mock(**{"get_extra_info.return_value": None}),
+        uvicorn.Config(Mock(), log_config=None, ws="none"),
+    )
+
+    async def pause_writing():
+        arguments = {"config": config, "server_state": ServerState(), "app_state": {}}
+        protocol = LimitedProtocol(header_timeout=10, write_timeout=0, **arguments)
+        protocol.connection_made(transport)
+        protocol.pause_writing()
+        if is_resumed:
+            protocol.resume_writing()
+        await asyncio.sleep(0.01)  # The event loop runs timers in the order of their deadlines.
+
+    asyncio.run(pause_writing())
+    assert transport.abort.called != is_resumed
 
 
 @pytest.mark.parametrize(
@@ -239,15 +282,6 @@ def test_an_upgrade_that_cannot_be_ignored_is_rejected(server, head):
     with server.connect() as connection:
         connection.sendall(head + b"\r\nHost: localhost\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 400"
-
-
-def test_single_rows_are_served_during_a_batch(server):
-    body, response_count = json.dumps([MARKS | {"mark1": -1}] * 20_000), 0
-    with ThreadPoolExecutor(1) as pool:
-        batch = pool.submit(server.client.post, BATCH, content=body)
-        while not batch.done():
-            response_count += server.client.post("/predict/exam", json=MARKS).is_success
-    assert batch.result().headers["x-failed-rows"] == "20000" and response_count > 10
 
 
 def test_the_work_of_a_client_that_disconnected_is_dropped(server):

@@ -140,7 +140,7 @@ def test_unknown_paths_and_methods(client):
 def test_requests_that_are_micro_batched_each_get_their_own_prediction(server):
     rows = [{"id": i, "mark1": 50 + i / 10, "mark2": 60} for i in range(400)]
     expected = server.client.post("/predict/exam/batch", json=rows).json()["results"]
-    with httpx.Client(base_url=server.url) as client, ThreadPoolExecutor(16) as pool:
+    with httpx.Client(base_url=server.url, timeout=30) as client, ThreadPoolExecutor(16) as pool:
         predictions = list(pool.map(lambda row: client.post("/predict/exam", json=row).json(), rows))
     assert [{name: content[name] for name in expected[0]} for content in predictions] == expected
 

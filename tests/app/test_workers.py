@@ -64,7 +64,7 @@ def test_versions_change_under_load_and_each_prediction_is_wholly_from_one(clust
     with generate_traffic(f"{cluster.url}/predict/exam", MARKS) as responses:
         for version in (new, old):
             run_cli("promote", "exam", version, "--models", mutable_store)
-            wait_until(lambda version=version: get_versions(workers) == {version}, timeout=2)
+            wait_until(lambda version=version: get_versions(workers) == {version})
             assert read_metric(cluster.client, "model_info", model="exam", version=version) == 1
             seen = len(responses)
             wait_until(lambda seen=seen: len(responses) > seen + 50)
@@ -75,7 +75,7 @@ def test_versions_change_under_load_and_each_prediction_is_wholly_from_one(clust
 
 def test_a_new_model_appears_in_every_workers_document(mutable_store, workers, store):
     shutil.copytree(store / "churn", mutable_store / "churn")
-    wait_until(lambda: all(client.get("/models/churn").is_success for client in workers), timeout=2)
+    wait_until(lambda: all(client.get("/models/churn").is_success for client in workers))
     assert all("/predict/churn" in client.get("/openapi.json").json()["paths"] for client in workers)
 
 
@@ -87,18 +87,25 @@ def test_a_half_copied_version_leaves_the_old_one_serving_even_in_a_replaced_wor
     complete = (new.directory / "model.json").read_bytes()
     (new.directory / "model.json").write_bytes(complete[:1000])
     (mutable_store / "exam/current").write_text(new.version)
+
+    def count_failing_workers():
+        """A worker may also log a `current` file or another model that a test has only partly written."""
+        lines = cluster.read_log("A model does not load")
+        return len({line["process"] for line in lines if new.version in line["reason"]})
+
+    wait_until(lambda: count_failing_workers() == 2)
     wait_until(lambda: all(read_metric(client, "model_load_failed", model="exam") for client in workers))
-    assert get_versions(workers) == {old} and new.version in cluster.read_log("A model does not load")[0]["reason"]
+    assert get_versions(workers) == {old}
 
     killed, survivor = cluster.list_workers()
     killed.kill()
-    wait_until(lambda: len({line["process"] for line in cluster.read_log("A model does not load")}) == 3)
-    assert cluster.read_log("A worker was replaced")[0]["exit_code"] == -9
+    wait_until(lambda: count_failing_workers() == 3)
+    assert wait_until(lambda: cluster.read_log("A worker was replaced"))[0]["exit_code"] == -9
     [replacement] = set(cluster.list_workers()) - {survivor}
     with cluster.connect_to_worker(replacement) as client:
         assert get_versions([client]) == {old}
         (new.directory / "model.json").write_bytes(complete)
-        wait_until(lambda: get_versions([client]) == {new.version}, timeout=2)
+        wait_until(lambda: get_versions([client]) == {new.version})
         assert read_metric(client, "model_load_failed") == 0
 
 

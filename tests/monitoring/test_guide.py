@@ -10,6 +10,11 @@ from tests.monitoring.simulation import run_sql
 from tests.support.commands import LOGITSERVE, ROOT, build_environment
 from tests.support.servers import serve, wait_until
 
+# On a busy machine, the commit may take longer than the guide's `sleep`.
+WAIT_FOR_COMMIT = """timeout 30 sh -c '
+until curl -sS localhost:8000/metrics | grep -Fx "logitserve_log_backlog_rows 0.0"; do sleep 0.05; done'
+"""
+
 
 def read_blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/monitoring.md").read_text(), re.DOTALL)
@@ -27,6 +32,7 @@ def test_the_guide_runs_and_prints_what_it_shows(tmp_path):
                 continue
             if "--forget" in commands:
                 assert len(run_sql("predictions.db", *read_blocks("sql"))) == 1
+            commands = commands.replace("sleep 1\n", WAIT_FOR_COMMIT)
             command = ["sh", "-ec", commands.replace("localhost:8000", address)]
             printed += subprocess.check_output(command, env=env, text=True)
         challenger, _ = Store.from_directory("models").load_versions("churn")

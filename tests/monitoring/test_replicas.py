@@ -68,6 +68,8 @@ def test_each_predicted_row_is_logged_exactly_once(postgres):
                 postgres.start()
             assert stopped.process.wait(20) == 0
             wait_for_more(predicted)
+        # Until a replica's writer has recovered, outcomes wait only a second for it.
+        wait_until(lambda: not any(replica.read_metric("log_backlog_rows") for replica in replicas))
         assert replicas[1].client.post("/models/exam/outcomes", json=outcome).json()["stored"] == 1
         # Neither database stores a NUL, nor does PostgreSQL index so long an id.
         awkward_ids = ["a\0b", "x" * 5_000]

@@ -54,3 +54,8 @@ def list_illegible_text(page, selector="body"):
 def poll_service(page):
     """Return to the tab, which makes the page poll at once."""
     page.evaluate("dispatchEvent(new Event('visibilitychange'))")
+
+
+def run_intervals(page):
+    """Run each callback that the page has passed to `setInterval`, as if its interval had elapsed."""
+    page.evaluate("intervalCallbacks.forEach((callback) => callback())")

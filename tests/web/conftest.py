@@ -12,6 +12,9 @@ CHROMIUM_ARGUMENTS = [
     "--disable-sync",
 ]
 
+# The page's periodic poll clears errors and rebuilds the form, so it runs only where a test calls `run_intervals`.
+HOLD_INTERVALS = "window.intervalCallbacks = []; window.setInterval = (callback) => intervalCallbacks.push(callback);"
+
 expect.set_options(timeout=20_000)
 
 
@@ -27,6 +30,7 @@ def browser():
 def open_page(browser):
     """Afterwards it checks that no request left the page's origin, and that no script failed or was blocked."""
     context, request_urls, errors, origins = browser.new_context(reduced_motion="reduce"), [], [], []
+    context.add_init_script(HOLD_INTERVALS)
     context.on("request", lambda request: request_urls.append(request.url))
     context.on("weberror", lambda error: errors.append(error.error))
     context.on("dialog", lambda dialog: errors.append(dialog.message))

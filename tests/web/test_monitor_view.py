@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from datetime import UTC, datetime
 
 import numpy as np
 from playwright.sync_api import expect
@@ -51,12 +50,13 @@ def test_outcomes_take_a_sheet_columns_and_a_day_and_the_report_compares_version
         server.client.post("/predict/risk/batch", json=rows).raise_for_status()
         with closing(sqlite3.connect(tmp_path / "log.db")) as log:
             wait_until(lambda: log.execute("SELECT count(*) FROM predictions").fetchone()[0] == len(rows))
+            [day] = log.execute("SELECT date(time) FROM predictions").fetchone()
         page = open_page(server.url, "/#risk/monitor")
         page.set_viewport_size({"width": 390, "height": 800})
         status, upload = page.locator("#outcomes-file-status"), page.locator("#outcomes-upload")
 
         outcomes = {"Customer": [*range(197), 900, 901, 902], "Result": table["y"]}
-        page.get_by_label("Day of the predictions").fill(str(datetime.now(UTC).date()))
+        page.get_by_label("Day of the predictions").fill(day)
         upload_file(page, build_workbook({"Old": outcomes, "New": outcomes}), "results.xlsx", "#outcomes-file")
         upload.get_by_label("Sheet").select_option("New")
         upload.locator("select[name=id]").select_option("0")

@@ -8,7 +8,7 @@ from logitserve.store.versions import Store
 from tests.support.commands import train
 from tests.support.samples import make_binary_table
 from tests.support.servers import serve, wait_until
-from tests.web.actions import fill_field, poll_service, upload_file
+from tests.web.actions import fill_field, poll_service, run_intervals, upload_file
 
 
 def test_the_page_follows_a_rollback_and_lists_a_new_model(open_page, directory):
@@ -40,6 +40,8 @@ def test_the_page_follows_a_rollback_and_lists_a_new_model(open_page, directory)
         expect(page.locator("#scored")).to_be_visible()
 
         train(directory, "noise", *options, data=table.assign(y=np.random.default_rng(5).permutation(table["y"])))
+        wait_until(lambda: server.client.get("/models/noise").is_success)
+        run_intervals(page)
         page.locator("#model").select_option("noise")
         expect(page.locator("#baseline-warning")).to_be_visible()
         assert server.client.get("/models/noise").json()["beats_baseline"] is False

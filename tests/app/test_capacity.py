@@ -68,13 +68,17 @@ def test_a_small_body_that_needs_much_work_is_divided_into_steps(
 
 def test_single_rows_are_served_during_a_batch(monkeypatch):
     monkeypatch.setattr(time_slice, "SLICE_SECONDS", 0)
-    app, rows = create_app(Settings()), [MARKS | {"mark1": -1}] * 20_000
+    app, rows, observed = create_app(Settings()), [MARKS | {"mark1": -1}] * 20_000, []
+    app.state.service.observers.append(observed.extend)
 
     async def check():
         async with open_client(app) as client:
             batch = asyncio.create_task(client.post("/predict/exam/batch", json=rows))
             for _ in range(10):
-                assert (await client.post("/predict/exam", json=MARKS)).is_success and not batch.done()
+                assert (await client.post("/predict/exam", json=MARKS)).is_success
+                for _ in range(2):  # With no time in a slice, a single row would take every turn from the batch.
+                    await asyncio.sleep(0)
+            assert len(observed) == 10  # The batch's rows are observed once they are all processed.
             assert (await batch).headers["x-failed-rows"] == "20000"
 
     asyncio.run(check())

@@ -1,7 +1,9 @@
 """On Dask, a table gives what it gives in one process."""
 
 import gzip
+import os
 import time
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -17,6 +19,7 @@ from logitserve.tables.readers import delimited
 from logitserve.tables.sources import open_table
 from logitserve.tables.table import RecordBatch
 from tests.support.commands import run_cli
+from tests.support.servers import wait_until
 from tests.tables.cluster import start_cluster
 
 FRAME = pd.DataFrame(np.random.default_rng(0).integers(0, 103, (3_000, 2)), columns=["mark1", "mark2"])
@@ -41,6 +44,13 @@ def get_worker_address(_):
     return get_worker().address
 
 
+def wait_for_other_worker(directory, _):
+    """Return a list of this worker's address, once both workers have begun a task."""
+    (directory / str(os.getpid())).touch()
+    wait_until(lambda: len(list(directory.iterdir())) == 2)
+    return [get_worker().address]
+
+
 def sum_first_column(batch):
     return batch.get_column(0).cast(int).sum()
 
@@ -49,10 +59,12 @@ def pair_with_length(batch, argument):
     return [(argument, len(batch))]
 
 
-def test_workers_score_a_directory(cluster, parts):
+def test_workers_score_a_directory(cluster, parts, tmp_path_factory):
     assert run_cli("score", "exam", parts, "--scheduler", cluster.address) == run_cli("score", "exam", parts)
     with open_table(parts, SourceOptions(scheduler=cluster.address), []) as table:
-        assert len(set(table.batches.map(get_worker_address))) == 2
+        # The scheduler may give every short task to one worker, so these keep it busy.
+        addresses = set(table.batches.reduce(partial(wait_for_other_worker, tmp_path_factory.mktemp("workers"))))
+        assert len(addresses) == 2 and {each in addresses for each in table.batches.map(get_worker_address)} == {True}
 
 
 def test_one_csv_file_is_split_between_records(cluster, monkeypatch):

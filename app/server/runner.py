@@ -88,6 +88,9 @@ class _Supervisor(Multiprocess):
         from prometheus_client.multiprocess import mark_process_dead
 
         previous = list(self.processes)
+        for worker in previous:
+            # With this copy open, a health check would wait out its timeout for a worker that dies during it.
+            worker.child_conn.close()
         super().keep_subprocess_alive()
         for worker in previous:
             if worker not in self.processes:

@@ -1,6 +1,7 @@
 """Two workers, while the models change."""
 
 import shutil
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -107,6 +108,15 @@ def test_a_half_copied_version_leaves_the_old_one_serving_even_in_a_replaced_wor
         (new.directory / "model.json").write_bytes(complete)
         wait_until(lambda: get_versions([client]) == {new.version})
         assert read_metric(client, "model_load_failed") == 0
+
+
+def test_a_worker_that_dies_during_a_health_check_is_replaced(cluster):
+    killed = cluster.list_workers()[0]
+    killed.suspend()
+    time.sleep(1)  # The supervisor sends a health check meanwhile, whose timeout exceeds that of `wait_until`.
+    killed.kill()
+    wait_until(lambda: killed.pid in [line["worker"] for line in cluster.read_log("A worker was replaced")])
+    wait_until(lambda: len(cluster.list_workers()) == 2)
 
 
 def test_numeric_libraries_get_one_thread_in_each_worker(cluster):

@@ -103,6 +103,7 @@ def spawn_process(command, **options):
             process.wait(10)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+        process.wait()  # Otherwise its ResourceWarning would fail whichever test is running at the next collection.
 
 
 @contextmanager

@@ -24,11 +24,17 @@ def run_process() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are removed
     # Imports create many objects and no garbage. Collecting then, and at exit, is a quarter of a short command's time.
     gc.set_threshold(300_000)  # for the first collection, which then follows the imports
-    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
+    gc.callbacks.append(_lower_gc_threshold)
     csv.field_size_limit(1 << 24)
     status = main()
     gc.freeze()
     return status
+
+
+def _lower_gc_threshold(*_: object) -> None:
+    """It runs once, because a signal's exception is ignored if it is raised inside a callback of the collector."""
+    gc.callbacks.remove(_lower_gc_threshold)
+    gc.set_threshold(50_000)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

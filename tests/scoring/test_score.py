@@ -3,6 +3,7 @@ import io
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import openpyxl
@@ -96,6 +97,28 @@ def test_a_stopped_run_leaves_no_file(number, name):
         process.send_signal(number)
         assert process.wait(20) == 128 + number
     assert list(Path().iterdir()) == []
+
+
+def test_a_sigterm_during_a_garbage_collection_is_not_lost():
+    """The finalizer is a C function, so the signal stays pending until the collection has ended."""
+    script = """
+import ctypes, functools, gc, os, signal
+from logitserve.cli import main
+
+class Garbage(list):
+    __del__ = staticmethod(functools.partial(ctypes.CDLL(None).kill, os.getpid(), int(signal.SIGTERM)))
+
+def collect_twice():
+    gc.collect()
+    garbage = Garbage()
+    garbage.append(garbage)
+    del garbage
+    gc.collect()
+
+main.main = collect_twice
+main.run_process()
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 128 + signal.SIGTERM
 
 
 def test_standard_input_into_head_ends_quietly():

@@ -94,6 +94,29 @@ def test_each_format_keeps_its_dates_also_when_compressed(writer):
         assert (row["mark1"], row["day"], row["prediction"]) == ("70", "2024-01-31", "pass")
 
 
+@pytest.mark.parametrize("display_format", ["%tdDD/NN/CCYY", "%tcCCYY-NN-DD_HH:MM", "%tw", "%tmMon_CCYY", "%tq", "%th"])
+def test_every_stata_date_format_gives_the_dates_that_pandas_reads(display_format):
+    numbers = np.array([-3, 0, 131, np.nan]) * (1e9 if "%tc" in display_format else 1)
+    pyreadstat.write_dta(pd.DataFrame({"day": numbers, "x": 1.0}), "in", variable_format={"day": display_format})
+    days = read_rows(Path("in").read_bytes())[1].get_column(0)
+    assert pd.to_datetime(days.to_list()).tolist() == pd.read_stata("in")["day"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("writer", "display_format", "number"),
+    [
+        ("write_xport", "MONYY7.", 21_915),
+        ("write_xport", "WORDDATE18.", 21_915),
+        ("write_xport", "DTMONYY7.", 21_915 * 86_400),
+        ("write_sav", "QYR8", 159_690 * 86_400),
+    ],
+)
+def test_a_date_that_is_shown_in_words_or_as_a_period_is_a_date(writer, display_format, number):
+    frame = pd.DataFrame({"day": [float(number)], "x": 1.0})
+    getattr(pyreadstat, writer)(frame, "in", variable_format={"day": display_format})
+    assert pd.Timestamp(read_rows(Path("in").read_bytes())[1].get_column(0)[0]) == pd.Timestamp("2020-01-01")
+
+
 def test_a_truncated_file_is_rejected_and_so_is_an_upload():
     content = Path(write_stata(CODES, 118)).read_bytes()
     assert len(read_rows(content)[1]) == 200

@@ -14,6 +14,7 @@ from logitserve.model.names import normalize_name
 from logitserve.tables.cells import build_column, build_labelled_column
 from logitserve.tables.limits import check_column_count
 from logitserve.tables.readers.input_file import InputFile
+from logitserve.tables.readers.statistical_dates import convert_dates
 from logitserve.tables.table import Contents, Declaration, RecordBatch, build_frame
 
 _FUNCTION_NAMES = {b"$F": "read_sav", b"HE": "read_xport", b"\0\0": "read_sas7bdat"}  # by the first two bytes
@@ -55,7 +56,7 @@ def _parse_file(file: InputFile) -> tuple[dict[str, list[Any]], Any]:
     cells, metadata = getattr(pyreadstat, function_name)(stream, encoding=file.options.encoding, output_format="dict")
     if function_name == "read_sas7bdat" and (catalog := _find_catalog(file.path)):
         metadata.value_labels = pyreadstat.read_sas7bcat(catalog, file.options.encoding)[1].value_labels
-    return cells, metadata
+    return {name: convert_dates(cells[name], metadata.original_variable_types[name]) for name in cells}, metadata
 
 
 def _find_catalog(path: Path | None) -> Path | None:

@@ -28,6 +28,7 @@ from tests.support.postgres import run_postgres
 
 NAMES = ["order", 'a"b', "größe", "x; --", "it's"]
 COLUMN_TYPES = {"number": "DOUBLE PRECISION", "category": "TEXT", "boolean": "BOOLEAN", "date": "TEXT"}
+SPARK_TYPES = {"TEXT": "STRING", "DOUBLE PRECISION": "DOUBLE", "TIMESTAMP": "TIMESTAMP_NTZ", "TIMESTAMPTZ": "TIMESTAMP"}
 
 
 @pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres", *(["spark"] if find_spec("pyspark") else [])])
@@ -64,9 +65,10 @@ def run_on_spark(model, rows, types, options):
     from pyspark.sql import SparkSession, functions
 
     spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
     texts = [[None if cell is None else str(cell) for cell in (index, *row)] for index, row in enumerate(rows)]
     frame = spark.createDataFrame(texts, ", ".join(f"c{index} STRING" for index in range(1 + len(types))))
-    spark_types = ["INTEGER", *({"TEXT": "STRING", "DOUBLE PRECISION": "DOUBLE"}.get(each, each) for each in types)]
+    spark_types = ["INTEGER", *(SPARK_TYPES.get(each, each) for each in types)]
     frame = frame.select([functions.col(f"c{index}").cast(each) for index, each in enumerate(spark_types)])
     frame.toDF("id", *(feature.name for feature in model.features)).createOrReplaceTempView("t")
     query = export_sql(model, "v", ExportOptions(dialect="spark", table="t", **options))

@@ -32,11 +32,11 @@ _PADDING = "0000-01-01 00:00:00"
 _ZONE_SHAPES = ["Z", *(sign + digits for sign in "+-" for digits in ("00", "0000", "00:00"))]
 
 
-def build_date_stages(feature: Date, column: Expression, prefix: str) -> tuple[list[Stage], Expression]:
+def build_date_stages(feature: Date, column: Expression, prefix: str, dialect: str) -> tuple[list[Stage], Expression]:
     """The stages, and the seconds, which are NULL unless the value is a valid date."""
     stages: list[Stage] = []
     add_column = _make_column_adder(stages, prefix)
-    text = add_column(exp.Trim(this=cast_to(column, "text")))
+    text = add_column(exp.Trim(this=_format_date(column, dialect)))
     shape = add_column(replace_text(text, [("T", " "), *((digit, "0") for digit in "123456789")]))
     zone = add_column(exp.Trim(this=_slice_text(shape, 17), expression=make_text(":.0"), position="LEADING"))
     clock_length = exp.Length(this=text) - exp.Length(this=zone)
@@ -60,6 +60,15 @@ def build_date_stages(feature: Date, column: Expression, prefix: str) -> tuple[l
     is_in_month = days < _count_days(year, month + 1, make_integer(1))
     is_valid = exp.and_(year >= 1, month.between(1, 12), day >= 1, is_in_month, hour < 24, minute < 60, second < 60)
     return stages, add_column(make_case([(is_valid, seconds)]))
+
+
+def _format_date(column: Expression, dialect: str) -> Expression:
+    """Spark's TIMESTAMP is an instant, but its cast to text omits the offset."""
+    if dialect != "spark":
+        return cast_to(column, "text")
+    is_instant = exp.Typeof(this=column).eq(make_text("timestamp"))
+    with_offset = exp.Anonymous(this="DATE_FORMAT", expressions=[column, make_text("yyyy-MM-dd HH:mm:ssxxx")])
+    return make_case([(is_instant, with_offset)], cast_to(column, "text"))
 
 
 def _test_shape(feature: Date, shape: Expression, zone: Expression) -> Expression:

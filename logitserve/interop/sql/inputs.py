@@ -62,7 +62,7 @@ def _decode_field(feature: Feature, column: Expression, prefix: str, dialect: st
             stages, index = build_level_stages(feature, column, prefix)
             return _DecodedField(stages, index, index >= 0, index.eq(MISSING_LEVEL))
         case Date():
-            stages, seconds = build_date_stages(feature, column, prefix)
+            stages, seconds = build_date_stages(feature, column, prefix, dialect)
             stages[0][prefix] = make_coalesce(_test_missing_text(feature, column), exp.true())
             is_given = exp.and_(exp.not_(make_null_test(seconds)), exp.not_(make_column(prefix)))
             return _DecodedField(stages, seconds, is_given, make_column(prefix))

@@ -98,7 +98,10 @@ def _check_class_count(target: str, classes: Sequence[str]) -> None:
     remedy = t"Name a column of classes with {Option('target')}."
     if len(classes) < 2:
         content = f"only one class, {classes[0]}" if classes else "no label"
-        raise InputError(t"The target {target} has {content}, so there is nothing to predict. {remedy}")
+        raise InputError(
+            t"The target {target} has {content}, so there is nothing to predict. {remedy} "
+            t"Or, if a blank cell means another class, write that class in."
+        )
     is_integer = all(label.lstrip("-").isdigit() for label in classes)
     if all(map(is_number, classes)) and len(classes) > (20 if is_integer else 10):
         raise InputError(

@@ -31,7 +31,7 @@ def infer_column_type(column: ColumnProfile, config: ColumnConfig) -> ColumnType
     """Raises `InputError` if the column is ambiguous."""
     label = column.label
     if config.role in ("id", "ignore"):
-        return ColumnType("id" if config.role == "id" else "excluded", f"its role is {config.role}")
+        return ColumnType("id" if config.role == "id" else "excluded", "the options say so")
     if not (config.name or column.name) or not len(column.texts):
         return ColumnType("excluded", "it has no name" if len(column.texts) else column.empty_reason)
     if config.declared_type == "date":
@@ -61,7 +61,7 @@ def find_id_evidence(column: ColumnProfile) -> str | None:
     """Why the column's name and distinct values show an id; None if they do not. `numbering` reads the rows too."""
     is_text = not column.holds_numbers or column.compute_share(patterns.LEADING_ZERO) > 0.05
     if is_text and column.compute_share(patterns.CONTACT) > 0.5:
-        return "it holds names or addresses"
+        return "its values look like names, addresses or phone numbers"
     has_id_name = is_id_name(column.label)
     if patterns.KIND_NAME.fullmatch(column.name) and (column.rows_per_value >= FEW or not has_id_name):
         return None

@@ -54,14 +54,14 @@ def _find_tail(sample: Floats, distinct: Floats) -> list[float]:
     for start in range(max(2, len(distinct) - _MAX_TAIL_SIZE), len(distinct)):
         # The other end may have outliers too.
         bulk, tail = distinct[min(_MAX_TAIL_SIZE, start // 8) : start], distinct[start:]
-        step = abs(tail[0] - bulk[-1]) / abs(bulk[-1] - bulk[0])
+        step, spread = abs(tail[0] - bulk[-1]), abs(bulk[-1] - bulk[0])
         # A negative code needs no large step, if it lies well below a column that is otherwise not negative.
         is_negative_code = tail[0] < 0 <= bulk.min() and bulk.min() - tail[0] > 10
-        if step <= 2 and not is_negative_code:
+        if step <= 2 * spread and not is_negative_code:
             continue
         row_count = np.isin(sample, tail).sum()
         is_sentinel = all(_SENTINEL.fullmatch(f"{value:.15g}") for value in tail) and 2 * row_count < len(sample)
-        is_gross = step > (10 if len(bulk) >= 5 else 50) and row_count <= max(3, len(sample) / 100)
+        is_gross = step > (10 if len(bulk) >= 5 else 50) * spread and row_count <= max(3, len(sample) / 100)
         if is_sentinel or (is_gross and not _continues_long_tail(np.abs(bulk), abs(tail[0]))):
             return [float(value) for value in tail]
     return []

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitserve.evaluation.comparison import PairedSketch, compare_metrics
+from logitserve.evaluation.drift import assess_drift, count_bins
 from logitserve.evaluation.metrics import estimate_metrics
+from logitserve.evaluation.sketch import multiply_weights
 from logitserve.messages import Message, Option
 from logitserve.model.artifact import Estimate, Histogram, ModelArtifact
 from logitserve.model.features import Floats, Integers, Number
+from logitserve.model.names import format_list
 from logitserve.model.predictor import Z_95, Predictions, Predictor
 from logitserve.model.validation import Validator
 from logitserve.training import exam, tumor
@@ -54,9 +57,14 @@ def _find_dropped_settings(served: ModelArtifact, new: ModelArtifact, config: Tr
         "points": str(served.points) if served.points else None,
         "adverse": served.adverse_class if served.adverse_class != new.adverse_class else None,
     }
-    for name, value in settings.items():
-        if value is not None and getattr(config, name) is None:
-            yield Message(t"the served version has {Option(name, value)} and this one does not (pass it again)")
+    dropped = [Option(name, value) for name, value in settings.items() if value and getattr(config, name) is None]
+    if not (served.training and served.training.terms == "scorecard"):  # whose directions are mostly learnt
+        directions = served.encoding.directions
+        dropped += [Option(directions[name], name) for name in directions if name not in new.encoding.directions]
+    elif config.terms is None:
+        dropped.append(Option("terms", "scorecard"))
+    for option in dropped:
+        yield Message(t"the served version has {option} and this one does not (pass it again)")
     # Equal class counts identify the table that the recalibration corrected, from any source.
     before, after = served.training, new.training
     if served.recalibration and before and after and before.class_counts == after.class_counts:
@@ -140,13 +148,28 @@ def _compare_on_new_rows(served: ModelArtifact, result: TrainingResult) -> Itera
         yield Message(
             f"its held-out log-loss is {after:.3f}, against the served version's {before:.3f} on the same rows"
         )
-    # The served version has lost over half of its advantage over chance, which a drift of the inputs rarely causes.
     expected, found = served.metrics.get("auc", _CHANCE_AUC), served_metrics.get("auc")
-    if found and found.high < expected.low and found.value < (expected.value + 0.5) / 2:
-        yield Message(
-            f"the served version's AUC on this table is {found.value:.2f}, where {expected.value:.2f} is expected "
-            "(are the labels or two columns swapped?)"
-        )
+    if not found or found.high >= expected.low:
+        return
+    finding = f"the served version's AUC on this table is {found.value:.2f}, where {expected.value:.2f} is expected"
+    # Drift of the inputs rarely costs half of the advantage over chance. A smaller loss is suspect only beside drift.
+    if found.value < (expected.value + 0.5) / 2:
+        yield Message(f"{finding} (are the labels or two columns swapped?)")
+    elif names := _list_drifted_fields(served, values[rows], multiply_weights(sample.counts, sample.weights)):
+        yield Message(f"{finding}, with major drift in {format_list(names)} (are two columns or levels swapped?)")
+
+
+def _list_drifted_fields(served: ModelArtifact, values: Floats, weights: Floats | None) -> list[str]:
+    if served.training is None or _is_fitted_on_bundled_table(served):
+        return []
+    weights = None if weights is None else weights / weights.mean()
+    names = []
+    for feature, column in zip(served.features, values.T, strict=True):
+        if histogram := served.histograms.get(feature.name):
+            counts = count_bins(feature, histogram, column, weights)
+            if assess_drift(feature, histogram, served.training.rows, counts).verdict == "major":
+                names.append(feature.name)
+    return names
 
 
 def _convert_levels(values: Floats, source: ModelArtifact, target: ModelArtifact) -> Floats:

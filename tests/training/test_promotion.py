@@ -101,6 +101,29 @@ def test_a_retrain_on_a_broken_table_is_held_back(break_table, reason):
     assert not is_promoted and reason in message
 
 
+@pytest.mark.parametrize("is_inverted", [False, True])
+def test_an_inverted_flag_is_held_back_but_a_changed_effect_is_not(is_inverted):
+    def make_table(seed, effect):
+        rng = np.random.default_rng(seed)
+        x, has_record = rng.normal(size=5000), rng.random(5000) < 0.2
+        y = rng.logistic(size=5000) < 1.6 * x + effect * (has_record - 0.2)
+        return pd.DataFrame({"x": x, "record": has_record, "y": y * 1})
+
+    train(STORE, "m", "--target", "y", "--terms", "linear", data=make_table(0, 2))
+    table = make_table(1, 2 if is_inverted else -2)
+    is_promoted, message = retrain(table.assign(record=table["record"] ^ is_inverted), "--terms", "linear")
+    assert is_promoted != is_inverted and ("major drift in record" in message) == is_inverted
+
+
+@pytest.mark.parametrize("option", [("--increasing", "debt"), ("--terms", "scorecard")])
+def test_a_dropped_direction_or_scorecard_is_held_back(option):
+    table = make_loans(2000)
+    train(STORE, "m", "--target", "y", *option, data=table)
+    is_promoted, message = retrain(table)
+    assert not is_promoted and " ".join(option) in message
+    assert retrain(table, *option, "--seed", 1)[0]
+
+
 def test_class_odds_are_compared_after_sampling_weights():
     train(STORE, "m", "--target", "y", "--terms", "linear", data=make_loans())
     table = make_loans(12_000, seed=1)

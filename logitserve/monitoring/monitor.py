@@ -63,11 +63,10 @@ class _Monitor:
         empty = self._summarizer.empty
         whole = total or Period(self._since, self._since, Counter(), empty, empty.expected)
         overall = build_window(self._stored, whole, self._against, list(self._list_notes(whole)))
-        inputs = self._get_window(self._recent.inputs) if self._recent.inputs else None
-        cyclic_names = self._daily_counts.find_cyclic_fields(inputs) if inputs else set()
+        inputs, cyclic_names = self._select_inputs()
         return MonitorResult(
             **dict(mask_cyclic_fields(overall, cyclic_names)) | ({} if total else {"since": None, "until": None}),
-            **self._assess_recent_rows(inputs and mask_cyclic_fields(inputs, cyclic_names), cyclic_names),
+            **self._assess_recent_rows(inputs, cyclic_names),
             versions=whole.version_counts,
             rejected=self._count_rejections(self._since),
             unmatched=self._outcomes.count_unmatched(self._since, self._until),
@@ -97,6 +96,17 @@ class _Monitor:
                 self._outcome_count += day.outcome_count
                 self._daily_counts.add_day(day)
             yield day
+
+    def _select_inputs(self) -> tuple[Window | None, set[str]]:
+        """Return the recent window with the gravest finding, and the fields that it is too short to judge."""
+        candidates = []
+        for window in map(self._get_window, self._recent.inputs):
+            cyclic_names = self._daily_counts.find_cyclic_fields(window)
+            candidates.append((mask_cyclic_fields(window, cyclic_names), cyclic_names))
+        model = self._stored.model
+        return min(
+            candidates, key=lambda each: verdict.assess_inputs(each[0], model, each[1]).priority, default=(None, set())
+        )
 
     def _assess_recent_rows(self, inputs: Window | None, cyclic_names: set[str]) -> dict[str, Any]:
         """Return the fields of `MonitorResult` that hold the verdict and its evidence."""

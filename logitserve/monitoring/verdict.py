@@ -12,13 +12,12 @@ from logitserve.model.predictor import Z_95
 from logitserve.monitoring.calibration import CRITICAL_Z
 from logitserve.monitoring.outcome_reading import OutcomeCounts
 from logitserve.monitoring.periods import MIN_ROW_COUNT
-from logitserve.monitoring.recent import MAX_AGE
+from logitserve.monitoring.recent import MAX_AGE, MIN_RECENT_ROW_COUNT
 from logitserve.monitoring.results import Verdict, Window
 
 _MIN_AUC_DROP = 0.02
 _MAX_REJECTED_SHARE = 0.05
 _MAX_UNMATCHED_SHARE = 0.5
-_MIN_RECENT_ROW_COUNT = 100
 
 
 class Finding(NamedTuple):
@@ -94,7 +93,7 @@ def assess_age(window: Window | None, row_counts: Mapping[date, int], today: dat
     if not row_counts:
         return None
     recent_count = sum(count for day, count in row_counts.items() if today - day <= MAX_AGE)
-    if recent_count and (window is None or recent_count >= min(_MIN_RECENT_ROW_COUNT, window.rows / 2)):
+    if recent_count and (window is None or recent_count >= min(MIN_RECENT_ROW_COUNT, window.rows / 2)):
         return None
     last_day = max((day for day in row_counts if today - day > MAX_AGE), default=None)
     if last_day is None:

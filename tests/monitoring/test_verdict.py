@@ -121,6 +121,19 @@ def test_old_rows_are_not_stable_and_one_new_row_does_not_change_that(loans_stor
         log_predictions(sqlite_log, served, table[:1], day=10)
 
 
+@pytest.mark.parametrize("earlier_day", [-290, -20, 9])
+@pytest.mark.parametrize(
+    ("change", "expected"), [({}, "stable"), ({"max_age": 35}, "drift"), ({"logit_shift": 1.0}, "degraded")]
+)
+def test_a_large_earlier_day_does_not_dilute_the_latest_rows(loans_store, sqlite_log, earlier_day, change, expected):
+    for day, table in [(earlier_day, simulate_applicants(6_000, seed=1)), (10, simulate_applicants(450, 2, **change))]:
+        log_predictions(sqlite_log, loans_store.load("loans"), table, day)
+        log_outcomes(sqlite_log, table)
+    result = run_monitor(loans_store, sqlite_log)
+    assert result.verdict == expected
+    assert result.recent_inputs.rows == (450 if expected == "drift" or earlier_day == -290 else 6_450)
+
+
 def test_outcomes_whose_ids_no_longer_match_preclude_stable(loans_store, any_log):
     table = simulate_applicants(1_000, seed=1)
     log_predictions(any_log, loans_store.load("loans"), table)

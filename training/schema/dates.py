@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,12 @@ def infer_date(column: ColumnProfile, config: ColumnConfig, /, **keys: Any) -> D
     formats = find_date_formats(texts) if config.format is None else [config.format]
     if len(formats) != 1:
         raise _make_format_question(column.label, formats, "date")
-    return build_date_feature(texts, formats[0], **keys)
+    feature = build_date_feature(texts, formats[0], **keys)
+    is_future = [datetime.now(UTC).timestamp() < seconds < np.inf for seconds in map(feature.decode_text, texts)]
+    if "%y" in (feature.format or "") and np.mean(is_future) > 0.5:  # Days of birth, or of maturity?
+        message = f"{column.label} has two-digit years that may be of either century. Write them with four digits."
+        raise make_column_error(column.label, message)
+    return feature
 
 
 def infer_time(column: ColumnProfile, config: ColumnConfig) -> Date | None:

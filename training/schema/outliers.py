@@ -19,7 +19,7 @@ def add_special_codes(rows: RowDecoder, sample: Batch) -> dict[int, tuple[Featur
     """Each number that turns out to have codes, with a note."""
     changes = {}
     for column, (index, feature) in zip(sample.values.T, rows.features.items(), strict=True):
-        is_open = feature.is_number and rows.roles.columns[index].special is None and not rows.roles.columns[index].keep
+        is_open = feature.is_number and rows.roles.columns[index].special is None
         if is_open and (codes := _find_special_codes(column, sample.groups)):
             listed = format_list([format_number(code) for code in codes])
             note = f"{rows.names[index]}: read {listed} as codes, each with its own effect."

@@ -39,7 +39,7 @@ def choose_repeat_count(specification: ModelSpecification, rows: TrainingSet) ->
     sample, config = rows.sample, specification.config
     if rows.stream is not None or sample.times is not None or sample.counts is not None:
         return 1
-    weight_count = specification.count_weights(make_regressor_terms(specification.features))
+    weight_count = max(1, specification.count_weights(make_regressor_terms(specification.features)))
     max_count = min(10, 50_000 // len(sample)) if config.is_linear else min(3, 1000 // len(sample))
     return max(1, min(max_count, 2_000_000_000 // (max(len(sample), weight_count) * weight_count**2)))
 

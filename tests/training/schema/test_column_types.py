@@ -147,8 +147,9 @@ def test_booleans(values):
         (repeat_values({1: 1, 2: 50, 3: 50, 4: 20, 9: 4}), [], (1, 9)),
     ],
 )
-def test_special_codes_are_frequent_and_cut_off(values, special, training_range):
-    dataset = read_columns({"c": values})
+@pytest.mark.parametrize("keep", [[], ["c"]])
+def test_special_codes_are_frequent_and_cut_off(values, special, training_range, keep):
+    dataset = read_columns({"c": values}, keep=keep)
     assert (dataset.features[-1].special, dataset.features[-1].training_range) == (special, training_range)
     assert ("as codes" in join_notes(dataset)) == bool(special)
 

@@ -54,6 +54,17 @@ def test_a_model_derives_the_days_and_stores_no_date(tmp_path):
         assert not re.search(rb"202[1-4]-\d\d-\d\d|\d\d \d\d 202[1-4]|\b1[67]\d{8}\b", path.read_bytes()), path.name
 
 
+def test_dates_may_be_the_only_features():
+    model = logitserve.train(make_visits().drop(columns="x"), target="y", date=DATES, notify=list)
+    assert model.metrics["auc"]["value"] > 0.7
+
+
+def test_two_digit_years_that_would_lie_in_the_future_are_ambiguous():
+    with pytest.raises(InputError, match="born has two-digit years that may be of either century"):
+        read_columns({"born": cycle_values("14-Jun-61", "20-May-58", "25-Jan-67")}, date="born")
+    assert read_columns({"born": cycle_values("14-Jun-61", "20-May-98", "25-Jan-77")}, date="born").features
+
+
 def test_a_date_that_adds_nothing_gets_a_warning():
     notes = []
     model = logitserve.train(make_visits(300, effect=0), target="y", date="visit", notify=notes.append)

@@ -151,6 +151,7 @@ def _summarize_training(
         weight_column=dataset.weight_column,
         time_column=dataset.time_column,
         linear_metrics={} if linear_result is None else linear_result.estimate_metrics(),
+        effective_degrees={} if config.is_linear else result.fit.compute_field_degrees(),
     )
 
 

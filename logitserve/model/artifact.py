@@ -79,6 +79,11 @@ class TrainingSummary(FrozenModel):
     weight_column: str | None = None
     time_column: str | None = None
     linear_metrics: dict[str, Estimate] = Field(default={}, description="Held-out metrics of the linear model.")
+    effective_degrees: dict[str, float] = Field(
+        default={},
+        exclude_if=lambda degrees: not degrees,
+        description="Where the penalties were learnt: the effective degrees of freedom of each field's terms.",
+    )
 
 
 class ImportSummary(FrozenModel):

@@ -14,19 +14,24 @@ _RANK_TOLERANCE = 1e-9
 
 
 class JointTest(FrozenModel):
-    """The statistic is χ² under the hypothesis. It ignores term selection, and counts shrunk weights in full."""
+    """The statistic is χ² under the hypothesis. It ignores term selection."""
 
     field: str
     statistic: float
-    degrees_of_freedom: int
+    degrees_of_freedom: float
     p_value: float
 
 
 def compute_joint_tests(model: ModelArtifact) -> list[JointTest]:
-    """Return one test, over every class, for each field that has a weight. A model with no covariance has none."""
+    """Return one test, over every class, for each field that has a weight. A model with no covariance has none.
+
+    A shrunk weight adds little to the statistic. So learnt penalties need the effective degrees of freedom, which
+    formats 1 and 2 lack.
+    """
     from scipy.special import chdtrc  # slow to import
 
-    if model.covariance is None:
+    effective_degrees = model.training.effective_degrees if model.training else {}
+    if model.covariance is None or (model.training and model.training.terms != "linear" and not effective_degrees):
         return []
     weights, covariance, tests = np.ravel(model.weights), model.covariance.to_matrix(), []
     for feature in model.features:
@@ -37,8 +42,11 @@ def compute_joint_tests(model: ModelArtifact) -> list[JointTest]:
         variances = np.block([[left @ covariance[i, j] @ right.T for j, right in blocks] for i, left in blocks])
         statistic, rank = _compute_statistic(estimates, variances)
         if rank:
-            p_value = chdtrc(rank, statistic)
-            tests.append(JointTest(field=feature.name, statistic=statistic, degrees_of_freedom=rank, p_value=p_value))
+            degrees = min(rank, max(1, effective_degrees.get(feature.name, rank)))
+            p_value = chdtrc(degrees, statistic)
+            tests.append(
+                JointTest(field=feature.name, statistic=statistic, degrees_of_freedom=degrees, p_value=p_value)
+            )
     return tests
 
 

@@ -102,6 +102,17 @@ def test_the_rows_and_the_joint_tests_of_a_linear_model_equal_statsmodels():
         assert actual == pytest.approx((wald.statistic, wald.df_denom, wald.pvalue), rel=1e-4)
 
 
+def test_shrunk_weights_do_not_hide_a_fields_effect():
+    rng = np.random.default_rng(0)
+    x, noise, site = rng.normal(size=600), rng.normal(size=600), rng.integers(30, size=600)
+    table = pd.DataFrame({"x": x, "noise": noise, "site": [f"site {each}" for each in site]})
+    table["y"] = (rng.logistic(size=600) < 0.5 * x) * 1
+    model = logitserve.train(table, target="y", spline="x", interaction="x:site", notify=list)
+    tests = {test.field: test for test in compute_joint_tests(model.artifact)}
+    assert tests["x"].p_value < 0.01 < min(tests["noise"].p_value, tests["site"].p_value)
+    assert 1 <= tests["x"].degrees_of_freedom < 15
+
+
 def test_a_joint_test_covers_every_class():
     table = make_table().assign(y=lambda table: table["y"] + (np.arange(800) % 3 == 0))
     expected = smf.mnlogit("y ~ x + z", table).fit(disp=False, tol=1e-12)

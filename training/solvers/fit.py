@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from logitserve.model.contributions import list_source_fields
 from logitserve.model.encoding import Direction, Encoder, Encoding
 from logitserve.model.features import Feature, Floats
 from logitserve.model.predictor import compute_probabilities
@@ -91,6 +92,21 @@ class Fit:
         """The effective number of parameters, without the intercepts."""
         variances = np.einsum("ij,ij->j", self.covariance_root, self.covariance_root)
         return self.theta[1:].size - float(self.penalties @ variances)
+
+    def compute_block_degrees(self) -> Floats:
+        """The effective number of parameters of each block."""
+        starts = np.cumsum([1, *(block.size for block in self.blocks)])[:-1] * self.theta.shape[1]
+        variances = np.einsum("ij,ij->j", self.covariance_root, self.covariance_root)
+        return np.add.reduceat(1 - self.penalties * variances, starts)
+
+    def compute_field_degrees(self) -> dict[str, float]:
+        """The effective number of parameters that depend on each feature. An interaction counts for both."""
+        variables = {each.name: each for each in [*self.features, *self.preprocessing.derived]}
+        degrees = dict.fromkeys((feature.name for feature in self.features), 0.0)
+        for block, count in zip(self.blocks, self.compute_block_degrees().tolist(), strict=True):
+            for name in {name for margin in block.term.margins for name in list_source_fields(margin, variables)}:
+                degrees[name] += count
+        return {name: round(count, 2) for name, count in degrees.items()}
 
     @cached_property
     def model(self) -> PointModel:

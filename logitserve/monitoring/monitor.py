@@ -176,5 +176,10 @@ def _list_comparison_notes(
             t"{newer.version} was trained on {trained_day}. If its training data held these rows, the comparison "
             t"favours it: choose later rows with {Option('since')}."
         )
+    if paired_count and challenger.model.threshold != stored.model.threshold:
+        yield (
+            f"{challenger.version} has the threshold {challenger.model.threshold:.3g}, against "
+            f"{stored.model.threshold:.3g}. That alone changes the metrics that depend on a threshold."
+        )
     for change in find_breaking_changes(stored.model, challenger.model):
         yield t"{challenger.version} cannot simply replace {stored.version}: {change}."

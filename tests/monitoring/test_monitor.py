@@ -190,6 +190,16 @@ def test_rows_that_a_challenger_rejects_are_omitted_and_reported(loans_store, sq
     assert any(f"omits {rejected_count} rows" in str(note) for note in result.notes)
 
 
+def test_a_challenger_with_another_threshold_gets_a_note(loans_store, sqlite_log):
+    log_predictions(sqlite_log, loans_store.load("loans"), table := simulate_applicants(100, seed=5))
+    log_outcomes(sqlite_log, table)
+    for threshold, is_noted in [(0.2, True), (0.5, False)]:
+        notes = run_monitor(
+            loans_store, sqlite_log, against=store_variant(loans_store, threshold=threshold).version
+        ).notes
+        assert any(f"has the threshold {threshold}, against 0.5" in str(note) for note in notes) == is_noted
+
+
 def test_a_long_period_has_weekly_windows(loans_store, sqlite_log):
     for day in (0, 6, 7, 40):
         log_predictions(sqlite_log, loans_store.load("loans"), simulate_applicants(20, seed=day), day)

@@ -77,3 +77,11 @@ def test_outcomes_take_a_sheet_columns_and_a_day_and_the_report_compares_version
         expect(page.locator("#monitor-report .warning", has_text="favours it")).to_contain_text("“From”")
         assert page.locator("#monitor-report .warning").count() == len(result["notes"])
         assert list_illegible_text(page, "#monitor-report") == []
+
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 718, "height": 1047})  # A4, within margins of 1 cm
+        assert list_illegible_text(page, "#monitor-report") == []
+        expect(upload).to_be_hidden()
+        # Chromium miscalculates the height of a grid that spans pages.
+        ancestors = page.locator(":has(#monitor-report)")
+        assert set(ancestors.evaluate_all("all => all.map(each => getComputedStyle(each).display)")) == {"block"}

@@ -115,7 +115,8 @@ function createNumberControls(feature, text) {
   const value = parseValue(feature, text);
   const [min, max] = [feature.minimum ?? feature.training_range[0], feature.maximum ?? feature.training_range[1]];
   const placeholder = feature.nullable ? "not known" : " ";
-  const input = createElement("input", { value: text, placeholder, inputMode: min < 0 ? "text" : "decimal" });
+  // `size` applies only in a browser without `field-sizing`.
+  const input = createElement("input", { value: text, size: 10, placeholder, inputMode: min < 0 ? "text" : "decimal" });
   if (max >= MAX_MAGNITUDE) return [input];
   const isWhole = feature.whole || [min, max, value].every(Number.isInteger);
   const step = Math.max(isWhole ? 1 : 0, 10 ** Math.floor(Math.log10((max - min) / 100)));

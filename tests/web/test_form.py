@@ -6,7 +6,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from tests.support.samples import MARKUP
-from tests.web.actions import fill_field, poll_service, upload_file
+from tests.web.actions import fill_field, list_illegible_text, poll_service, upload_file
 
 
 def test_the_prediction_follows_the_keyboard_and_an_error_replaces_it(open_page, server):
@@ -117,3 +117,27 @@ def test_an_error_clears_when_the_service_answers_again(open_page, server):
     page.route("**/models", lambda route: route.fulfill(json=route.fetch().json() | {"has_prediction_log": True}))
     poll_service(page)
     expect(page.locator("#monitor-disabled")).to_be_hidden()
+
+
+def test_a_long_number_shows_all_its_digits(open_page, server):
+    page = open_page(server.url, "/#exam")
+    fill_field(page, "First mark", "123456789012.25")
+    for width in (1100, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator("#field-0").evaluate("input => input.scrollWidth - input.clientWidth") <= 1
+
+
+def test_the_point_is_thinner_than_its_interval_and_a_long_name_wraps_between_its_words(open_page, server):
+    model = server.client.get("/models/exam").json()
+    model["features"][0]["label"] = "DisbursementGrossAmount"
+    page = open_page(server.url, "/#tumor")
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator("#prediction")).to_be_visible()
+    point, interval = (page.locator(f"#bars .{name}").bounding_box() for name in ("point", "interval"))
+    assert point["height"] < interval["height"]
+
+    page.route("**/models/exam*", lambda route: route.fulfill(json=model))
+    page.goto(f"{server.url}/#exam")
+    expect(page.locator("#contributions")).to_contain_text("DisbursementGrossAmount")
+    assert list_illegible_text(page, "#contributions") == []
+    assert "Disbursement<wbr>Gross<wbr>Amount" in page.locator("#contributions").inner_html()

@@ -81,6 +81,11 @@ function createWarning(model, { field, msg }) {
   return createElement("li", { className: "notice warning" }, createElement("bdi", {}, label), msg.slice(field.length));
 }
 
+/** Returns nodes in which `name` may wrap after an underscore, or between the words of camel case. */
+function allowBreaks(name) {
+  return name.split(/(?<=_)|(?<=[a-z])(?=[A-Z])/).flatMap((part) => [createElement("wbr"), part]).slice(1);
+}
+
 function createContributionRows(model, { explanation, warnings }) {
   const imputedNames = new Set(warnings.filter(({ type }) => type === "imputed").map(({ field }) => field));
   const items = model.features.map((feature) => ({ ...feature, value: explanation.contributions[feature.name] }));
@@ -97,7 +102,7 @@ function createContributionRows(model, { explanation, warnings }) {
     return createElement(
       "div",
       { className: isImputed ? "chart-row imputed" : "chart-row" },
-      createElement("span", {}, label, isImputed ? createElement("small", {}, " (not known)") : ""),
+      createElement("span", {}, ...allowBreaks(label), isImputed ? createElement("small", {}, " (not known)") : ""),
       createElement("div", { className: "axis", ariaHidden: true }, createMark(value < 0 ? "negative" : "positive", start, end)),
       createElement("span", {}, formatSigned(value)),
     );

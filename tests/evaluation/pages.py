@@ -30,6 +30,10 @@ def parse_number(text):
 def read_svg(page, attribute, tag="figure"):
     """Return the first plot in an element."""
     content = re.search(r'<g class="figure">.*?(?=(</g>)?</svg>)', find_element(page, tag, attribute), re.DOTALL)[0]
+    return parse_plot(content)
+
+
+def parse_plot(content):
     return ElementTree.fromstring(f'<svg xmlns:xlink="xlink">{content}</svg>')
 
 

@@ -17,15 +17,19 @@ from logitserve.evaluation.sketch import PredictionSketch
 from logitserve.model.features import Number
 from logitserve.reports.card.page import render_card, render_effects
 from logitserve.reports.plots.distribution import compute_density, get_bin_edges
+from logitserve.reports.plots.effects import NumberAxis, plot_curves
+from logitserve.reports.plots.intervals import plot_level_effects, plot_odds_ratios
 from tests.evaluation.pages import (
     convert_pixels,
     extract_text,
     find_element,
     parse_number,
+    parse_plot,
     read_marks,
     read_paths,
     read_svg,
     read_table,
+    read_ticks,
 )
 from tests.evaluation.samples import make_output
 from tests.support.commands import run_cli
@@ -36,6 +40,13 @@ pytestmark = pytest.mark.usefixtures("draw_plots")
 
 def train(table, **options):
     return logitserve.train(table, target="y", notify=lambda note: None, **options)
+
+
+def plot_field(column):
+    """Return the plot of no effect along `column`, which ranges from 0 to 1."""
+    feature = Number(name="x", label="x", training_range=(0, 1))
+    axis = NumberAxis(feature, compute_histogram(feature, column), np.array([0.0, 1]), is_straight=True)
+    return parse_plot(plot_curves(axis, np.zeros((2, 1, 3)), ["blue"]).content)
 
 
 @pytest.fixture(scope="module")
@@ -218,3 +229,32 @@ def test_a_dominant_value_inside_the_range_has_the_largest_bar(unit):
     edges, heights = compute_density(get_bin_edges(feature, histogram), histogram)
     index = heights.argmax()
     assert edges[index] + unit / 20 < 4 * unit <= edges[index + 1]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3])
+def test_a_field_of_0_and_1_has_bars_in_the_ratio_of_its_shares_and_no_tick_between(share):
+    column = 1.0 * (np.arange(100) < 100 * share)
+    plot = plot_field(column)
+    ((_, ys),) = read_paths(plot, "histogram")
+    zero_height, one_height, _ = ys.max() - np.unique(ys)
+    assert one_height / zero_height == pytest.approx(share / (1 - share), abs=0.002)
+    assert read_ticks(plot, "x")[1] == ["0", "1"]
+
+
+def test_a_proportion_has_ticks_between_0_and_1():
+    assert len(read_ticks(plot_field(np.linspace(0, 1, 100)), "x")[1]) > 2
+
+
+def test_a_wide_interval_of_a_level_is_drawn_whole():
+    grid = np.array([[[-1.39, -0.04, 1.3]], [[-0.1, 0.1, 0.3]]])
+    plot = parse_plot(plot_level_effects(grid, ["blue"]).plot.content)
+    ((ends, _),) = read_paths(plot, "interval")
+    np.testing.assert_allclose(convert_pixels(plot, "x", ends), [-1.39, 1.3, -0.1, 0.3], atol=0.005)
+    frame = plot.find(".//clipPath/rect")
+    assert 0 < ends.min() - float(frame.get("x")) < ends.max() - float(frame.get("x")) < float(frame.get("width"))
+
+
+@pytest.mark.parametrize("ratios", [(0.535, 0.854, 1.36), (0.3, 0.5, 0.9), (1.1, 1.2, 1.3), (0.002, 3, 900)])
+def test_an_odds_ratio_axis_labels_1_and_another_value(ratios):
+    _, labels = read_ticks(parse_plot(plot_odds_ratios(np.array([ratios])).plot.content), "x")
+    assert "1" in labels and len(labels) > 1

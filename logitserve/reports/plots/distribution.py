@@ -28,6 +28,5 @@ def compute_density(edges: Floats, histogram: Histogram) -> tuple[Floats, Floats
     is_point = np.r_[np.diff(edges) < span * 1e-9, False]
     edges = np.minimum.accumulate((edges - is_point * span / 50)[::-1])[::-1]
     heights = shares / np.maximum(np.diff(edges), span / 200)
-    # The bar of a dominant value is cut short and that of a long tail is raised, so that all stay visible.
-    heights = heights.clip(max=3 * np.sort(heights)[-2] or None)
+    # A bar that has rows is about one pixel high at least, so that it stays visible.
     return edges, np.where(heights > 0, np.maximum(heights, heights.max() / 25), 0)

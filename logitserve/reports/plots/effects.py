@@ -55,10 +55,8 @@ class NumberAxis:
 
 
 def compute_effect_limits(grid: Floats) -> tuple[float, float]:
-    """`grid` ends in an axis of low, value and high. A very wide interval may exceed the limits."""
-    values = np.r_[grid[..., 1].ravel(), -_MIN_LOG_ODDS, _MIN_LOG_ODDS]
-    reach = np.ptp(values) / 2
-    ends = np.r_[values, grid.clip(values.min() - reach, values.max() + reach).ravel()]
+    """Return axis limits that contain every estimate and every interval of `grid`."""
+    ends = np.r_[grid.ravel(), -_MIN_LOG_ODDS, _MIN_LOG_ODDS]
     return ends.min() - 0.05 * np.ptp(ends), ends.max() + 0.05 * np.ptp(ends)
 
 
@@ -124,7 +122,8 @@ def _configure_axis(axes: Axes, axis: Axis, number: NumberAxis, padding: float =
     limits = scale.inverted().transform(ends + np.array([-margin, margin]))
     axes.set(**{f"{name}lim": limits})
     if unit is None:
-        set_ticks(axis, list_round_ticks(*limits, is_whole=bool(low % 1 == high % 1 == 0 and high - low > 1)))
+        values = get_bin_edges(number.feature, number.histogram) if number.histogram else number.values
+        set_ticks(axis, list_round_ticks(*limits, is_whole=not (values % 1).any()))
     else:
         candidates = (np.ravel(each) for each in list_logarithmic_ticks(unit, high))
         set_ticks(axis, [np.r_[0, each[each >= unit]] for each in candidates])

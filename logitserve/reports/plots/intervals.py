@@ -51,7 +51,10 @@ def plot_odds_ratios(ratios: Floats) -> IntervalPlot:
         axes.set_xscale("log")
         axes.set_xlim(low / (high / low) ** 0.05, high * (high / low) ** 0.05)
         candidates = list_logarithmic_ticks(low, high) + (list_round_ticks(low, high) if high < 10 * low else [])
-        set_ticks(axes.xaxis, [each for each in candidates if np.isclose(each, 1).any()])
+        thinned = [
+            np.ravel(each)[start::stride] for stride in (1, 2, 3) for start in range(stride) for each in candidates
+        ]
+        set_ticks(axes.xaxis, [each for each in thinned if np.isclose(each, 1).any()])
         _draw_intervals(axes, grid, [BLUE], reference=1)
         return Labels("Odds ratio")
 

@@ -167,11 +167,7 @@ class Model:
         self, table: TableSource, *, notify: Notifier = emit_warning, **options: Unpack[_EvaluateKeywords]
     ) -> dict[str, Any]:
         """What `logitserve evaluate --json` gives."""
-        from logitserve.evaluation.evaluation_summary import suggest_recalibration
-
-        evaluation = self.compute_evaluation(table, notify=notify, **options)
-        evaluation = suggest_recalibration(evaluation, options, _format_recalibration_call)
-        return evaluation.model_dump(mode="json")
+        return self.compute_evaluation(table, notify=notify, **options).model_dump(mode="json")
 
     @document_options(EvaluationOptions, SourceOptions)
     def compute_evaluation(
@@ -180,10 +176,15 @@ class Model:
         *,
         notify: Notifier = emit_warning,
         format_options: OptionFormatter = format_keywords,
+        format_recalibration: OptionFormatter | None = None,
         **options: Unpack[_EvaluateKeywords],
     ) -> Evaluation:
-        """As `evaluate`, as an object. `against` is a version in the store that this model came from."""
+        """As `evaluate`, as an object. `against` is a version in the store that this model came from.
+
+        `format_recalibration` writes the command that a note suggests; by default, a call of `recalibrate`.
+        """
         from logitserve.evaluation.evaluate import evaluate_table
+        from logitserve.evaluation.evaluation_summary import suggest_recalibration
 
         evaluating, reading = parse_options(options, EvaluationOptions, SourceOptions)
         other = None if evaluating.against is None else self._store.load(self.name, evaluating.against)
@@ -191,6 +192,7 @@ class Model:
         evaluation = evaluate_table(
             table, self.artifact, self.version, evaluating, reading, notify, against, format_options
         )
+        evaluation = suggest_recalibration(evaluation, options, format_recalibration or _format_recalibration_call)
         if evaluating.report is not None:
             from logitserve.reports.evaluation_page import render_report
             from logitserve.tables.output import open_output

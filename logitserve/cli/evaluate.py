@@ -29,15 +29,18 @@ def add_commands(commands: Commands) -> None:
 def run_evaluate(
     name: str, file: str, version: str | None, models: str | None, json: bool, check: bool, **options: Any
 ) -> int:
-    from logitserve.evaluation.evaluation_summary import describe_evaluation, list_check_failures, suggest_recalibration
+    from logitserve.evaluation.evaluation_summary import describe_evaluation, list_check_failures
 
     model = logitserve.load_model(name, version, models)
-    evaluation = model.compute_evaluation(file, notify=print_note, format_options=format_flags, **options)
     source = "URL" if "query" in options else file  # The URL of a database may hold a password.
     command = ["logitserve", "recalibrate", name, source]
     command += [*(["--version", version] if version else []), *(["--models", models] if models else [])]
-    evaluation = suggest_recalibration(
-        evaluation, options, lambda flags: f"{shlex.join(command)} {format_flags(flags)}".rstrip()
+    evaluation = model.compute_evaluation(
+        file,
+        notify=print_note,
+        format_options=format_flags,
+        format_recalibration=lambda flags: f"{shlex.join(command)} {format_flags(flags)}".rstrip(),
+        **options,
     )
     print_output(format_json(evaluation) if json else describe_evaluation(evaluation))
     needs_comparison = "against" in options or "against_column" in options

@@ -6,12 +6,13 @@ from functools import cache
 from string.templatelib import Template
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from logitserve.evaluation.metrics import METRIC_LABELS, THRESHOLD_METRICS
 
 _PERCENT_METRICS = (*THRESHOLD_METRICS, "selection_rate")
 _LONG_WORD_PATTERN = re.compile(r"([^\s-]{16,})")
+_BREAK_PATTERN = re.compile(r"(?<=_)|(?<=[a-z])(?=[A-Z])")
 
 
 @cache
@@ -42,7 +43,8 @@ def create_environment(*packages: str) -> Environment:
 def isolate_text(text: object) -> Markup:
     """Return users' text as HTML, or a template with users' text in each of its interpolations.
 
-    Right-to-left text does not reorder what surrounds it. Only a long word may break, preferably at an underscore.
+    Right-to-left text does not reorder what surrounds it. Only a long word may break, preferably after an underscore
+    or between the words of camel case.
     """
     if isinstance(text, Template):
         return Markup().join(
@@ -54,7 +56,7 @@ def isolate_text(text: object) -> Markup:
 
 
 def _allow_breaks(word: str) -> Markup:
-    return escape(word).replace("_", Markup("_<wbr>"))
+    return Markup("<wbr>").join(_BREAK_PATTERN.split(word))
 
 
 def format_level(level: str | None) -> str:

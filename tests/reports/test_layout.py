@@ -60,7 +60,8 @@ def render_scorecard(rng):
 
 
 def evaluate_table(rng, **options):
-    table = pd.DataFrame({LONG_NAME: rng.normal(size=400).round(3), "Seniority": rng.choice(REGIONS[:3], 400)})
+    levels = ["MelbourneAirport", *REGIONS[:2]]
+    table = pd.DataFrame({LONG_NAME: rng.normal(size=400).round(3), "Seniority": rng.choice(levels, 400)})
     table["y"] = np.where(table[LONG_NAME] > rng.logistic(size=400), "Defaulted", "Repaid")
     return train(table, terms="linear").compute_evaluation(table, **options)
 
@@ -172,3 +173,11 @@ def test_an_arabic_name_does_not_reorder_the_formula(page, documents):
 def test_print_does_not_split_the_confusion_matrix(page, documents):
     show_document(page, documents[render_ten_classes], "print", A4_WIDTH)
     assert page.locator(".confusion").evaluate("table => getComputedStyle(table).breakInside") == "avoid"
+
+
+def test_print_wraps_a_camel_case_level_between_its_words_and_keeps_a_date_whole(page, documents):
+    show_document(page, documents[render_evaluation], "print", A4_WIDTH)
+    assert page.locator(".parts .long-word").first.inner_html() == "Melbourne<wbr>Airport"
+
+    show_document(page, documents[render_monitor], "print", A4_WIDTH)
+    assert page.locator("#periods tbody bdi").first.evaluate("day => day.getClientRects().length") == 1

@@ -71,7 +71,7 @@ def test_single_rows_are_served_during_a_batch(monkeypatch):
     app, rows, observed = create_app(Settings()), [MARKS | {"mark1": -1}] * 20_000, []
     app.state.service.observers.append(observed.extend)
 
-    async def check():
+    async def check_responses():
         async with open_client(app) as client:
             batch = asyncio.create_task(client.post("/predict/exam/batch", json=rows))
             for _ in range(10):
@@ -81,7 +81,7 @@ def test_single_rows_are_served_during_a_batch(monkeypatch):
             assert len(observed) == 10  # The batch's rows are observed once they are all processed.
             assert (await batch).headers["x-failed-rows"] == "20000"
 
-    asyncio.run(check())
+    asyncio.run(check_responses())
 
 
 def test_a_model_without_a_covariance_has_no_intervals(directory):
@@ -122,7 +122,7 @@ def test_unread_responses_stop_batches_until_they_time_out():
         await send({"type": "http.response.start", "status": 499})
         await send({"type": "http.response.body"})
 
-    async def check():
+    async def check_responses():
         async with open_client(app) as client, open_client(serve_without_reading) as stalled:
             unread = asyncio.gather(*(stalled.post("/predict/exam/batch", json=[MARKS] * 4000) for _ in range(2)))
             for _ in range(2):
@@ -134,14 +134,14 @@ def test_unread_responses_stop_batches_until_they_time_out():
             await asyncio.wait_for(unread, 30)
             assert (await client.post("/predict/exam/batch", json=[MARKS])).is_success
 
-    asyncio.run(check())
+    asyncio.run(check_responses())
 
 
 def test_more_single_rows_than_one_step_holds_each_get_their_own_prediction():
     app, rows = create_app(Settings()), [{"id": index, "mark1": 50 + index, "mark2": 60} for index in range(60)]
     app.state.service.registry.served["exam"].rows_per_step = 7
 
-    async def check():
+    async def check_responses():
         async with open_client(app) as client:
             expected = (await client.post("/predict/exam/batch", json=rows)).json()["results"]
             responses = await asyncio.gather(*(client.post("/predict/exam", json=row) for row in rows))
@@ -150,7 +150,7 @@ def test_more_single_rows_than_one_step_holds_each_get_their_own_prediction():
         ]
         assert [response.status_code for response in responses] == [200] * 51 + [422] * 9
 
-    asyncio.run(check())
+    asyncio.run(check_responses())
 
 
 def test_single_rows_that_share_a_batch_each_get_their_own_result_on_every_route(monkeypatch):
@@ -165,26 +165,26 @@ def test_single_rows_that_share_a_batch_each_get_their_own_result_on_every_route
     }
     requests, observed = [(path, body) for path in bodies for body in bodies[path]], []
 
-    async def check():
+    async def check_responses():
         async with open_client(app) as client:
             alone = [await client.post(path, json=body) for path, body in requests]
             app.state.service.observers.append(observed.extend)
             together = await asyncio.gather(*(client.post(path, json=body) for path, body in requests))
         assert [(each.status_code, each.text) for each in together] == [(each.status_code, each.text) for each in alone]
 
-    asyncio.run(check())
+    asyncio.run(check_responses())
     assert [len(inference.predictions.values) for inference in observed] == [3, 3, 3]
 
 
 def test_concurrent_requests_for_a_version_load_it_once(directory, read_directories):
     version, app = store_model(directory, "exam", promote=False, threshold=0.99), create_app(Settings(models=directory))
 
-    async def check():
+    async def check_responses():
         async with open_client(app) as client:
             requests = [client.post(f"/predict/exam?version={version}", json=MARKS) for _ in range(10)]
             assert {response.json()["prediction"] for response in await asyncio.gather(*requests)} == {"fail"}
 
-    asyncio.run(check())
+    asyncio.run(check_responses())
     assert read_directories.count(directory / "exam" / version) == 1
 
 

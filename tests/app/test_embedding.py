@@ -93,7 +93,7 @@ def test_a_mounted_app_follows_the_store(directory, monkeypatch):
     outer = FastAPI()
     outer.mount("/ml", create_app())
 
-    async def check():
+    async def check_responses():
         async with open_client(outer) as client, asyncio.timeout(20):
             assert (await client.post("/ml/predict/exam", json=MARKS)).json()["prediction"] == "pass"
             version = store_model(directory, "exam", threshold=0.99)
@@ -101,7 +101,7 @@ def test_a_mounted_app_follows_the_store(directory, monkeypatch):
                 await asyncio.sleep(0.05)
             assert content["prediction"] == "fail"
 
-    asyncio.run(check())
+    asyncio.run(check_responses())
 
 
 @pytest.mark.parametrize(("path", "arguments", "ids"), REQUESTS)

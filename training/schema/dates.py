@@ -51,8 +51,9 @@ def infer_date(column: ColumnProfile, config: ColumnConfig, /, **keys: Any) -> D
     if len(formats) != 1:
         raise _make_format_question(column.label, formats, "date")
     feature = build_date_feature(texts, formats[0], **keys)
-    is_future = [datetime.now(UTC).timestamp() < seconds < np.inf for seconds in map(feature.decode_text, texts)]
-    if "%y" in (feature.format or "") and np.mean(is_future) > 0.5:  # Days of birth, or of maturity?
+    now, seconds = datetime.now(UTC).timestamp(), map(feature.decode_text, texts)
+    # Future dates may be days of birth, or of maturity.
+    if "%y" in (feature.format or "") and np.mean([now < each < np.inf for each in seconds]) > 0.5:
         message = f"{column.label} has two-digit years that may be of either century. Write them with four digits."
         raise make_column_error(column.label, message)
     return feature

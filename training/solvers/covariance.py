@@ -86,9 +86,8 @@ def _compute_selection_covariance(fit: Fit) -> Floats:
     The terms that were rejected have no columns, so their expected mean square goes to the intercepts.
     """
     score_count, root, penalties = fit.theta.shape[1], fit.covariance_root, fit.penalties
-    starts = np.cumsum([1, *(block.size for block in fit.blocks[:-1])]) * score_count
     degrees = fit.compute_block_degrees()
-    shifts = root.T @ np.add.reduceat(root * (penalties * fit.theta.ravel()), starts, axis=1)
+    shifts = root.T @ np.add.reduceat(root * (penalties * fit.theta.ravel()), fit.block_starts, axis=1)
     covariance: Floats = (shifts * (_LOG_PENALTY_VARIANCE / np.maximum(degrees, 1))) @ shifts.T
     covariance[:score_count, :score_count] += fit.omitted_variance * np.eye(score_count)
     return covariance

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitserve.model.contributions import list_source_fields
 from logitserve.model.encoding import Direction, Encoder, Encoding
-from logitserve.model.features import Feature, Floats
+from logitserve.model.features import Feature, Floats, Integers
 from logitserve.model.predictor import compute_probabilities
 from logitserve.model.terms import Interaction, MissingIndicator, ModelTerm, SpecialCodes
 from logitserve.optimization.linear_algebra import Cholesky
@@ -87,17 +87,26 @@ class Fit:
         """R, where RᵀR is the inverse of the penalised Hessian."""
         return Cholesky(self.hessian, self.penalties).invert_factor()
 
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of the inverse of the penalised Hessian."""
+        variances: Floats = np.einsum("ij,ij->j", self.covariance_root, self.covariance_root)
+        return variances
+
+    @property
+    def block_starts(self) -> Integers:
+        """The index of each block's first element in the flattened θ."""
+        starts: Integers = np.cumsum([1, *(block.size for block in self.blocks)])[:-1] * self.theta.shape[1]
+        return starts
+
     @property
     def degrees_of_freedom(self) -> float:
         """The effective number of parameters, without the intercepts."""
-        variances = np.einsum("ij,ij->j", self.covariance_root, self.covariance_root)
-        return self.theta[1:].size - float(self.penalties @ variances)
+        return self.theta[1:].size - float(self.penalties @ self.variances)
 
     def compute_block_degrees(self) -> Floats:
         """The effective number of parameters of each block."""
-        starts = np.cumsum([1, *(block.size for block in self.blocks)])[:-1] * self.theta.shape[1]
-        variances = np.einsum("ij,ij->j", self.covariance_root, self.covariance_root)
-        return np.add.reduceat(1 - self.penalties * variances, starts)
+        return np.add.reduceat(1 - self.penalties * self.variances, self.block_starts)
 
     def compute_field_degrees(self) -> dict[str, float]:
         """The effective number of parameters that depend on each feature. An interaction counts for both."""
